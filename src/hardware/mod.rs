@@ -1,0 +1,9 @@
+//! GPUs, the nodes that hold them, and the clusters that jobs run on.
+
+mod cluster;
+mod gpu;
+mod topology;
+
+pub use cluster::{Cluster, Conditions, DegradedLink, MAX_GPUS, Part};
+pub use gpu::{Gpu, Precision};
+pub use topology::{Network, NetworkKind, Nvlink, NvlinkKind, Pcie, Topology};

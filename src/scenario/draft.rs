@@ -1,0 +1,180 @@
+//! A scenario being put together from a file and flags. It remembers where each key came from.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+
+use super::Scenario;
+use crate::catalog;
+use crate::error::{Error, Result};
+use crate::files::{self, Document};
+
+/// Keys that may name a file, which is relative to the scenario that names it.
+const PATH_KEYS: [(&str, Option<&catalog::Shelf>); 5] = [
+    ("workload.model", Some(&catalog::MODELS)),
+    ("workload.stack", Some(&catalog::STACKS)),
+    ("cluster.topology", Some(&catalog::TOPOLOGIES)),
+    ("market.provider", Some(&catalog::PROVIDERS)),
+    ("market.capacity.trace", None),
+];
+/// A flag for one of these replaces whichever the file has.
+const AMOUNT_KEYS: [&str; 3] = ["workload.tokens", "workload.steps", "workload.samples"];
+const MAX_KEY_DEPTH: usize = 8;
+
+/// A scenario that flags can still change.
+#[derive(Debug, Clone, Default)]
+pub struct Draft {
+    tree: Map<String, Value>,
+    file: Option<Arc<Document>>,
+    /// Each key that was set after the file was read, with the flag that set it.
+    flags: Vec<(String, String)>,
+}
+
+impl Draft {
+    /// Reads a scenario file, in TOML or JSON.
+    pub fn open(path: &Path) -> Result<Self> {
+        let document = Document::read(path)?;
+        let tree = document.tree()?;
+        let mut draft = Self { file: Some(Arc::new(document)), ..Self::from_tree(tree) };
+        draft.anchor_paths(path.parent().unwrap_or(Path::new("")));
+        Ok(draft)
+    }
+
+    /// From the tree of a scenario. Paths in it are relative to the working folder.
+    pub fn from_tree(tree: Value) -> Self {
+        let tree = if let Value::Object(tree) = tree { tree } else { Map::new() };
+        Self { tree, ..Self::default() }
+    }
+
+    /// The name of the file that it came from, without the folder or the ending.
+    pub fn file_stem(&self) -> Option<&str> {
+        Path::new(&self.file.as_ref()?.name).file_stem()?.to_str()
+    }
+
+    /// The value at a dotted key.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        let mut parts = key.split('.');
+        parts
+            .next()
+            .and_then(|first| parts.try_fold(self.tree.get(first)?, |value, part| value.get(part)))
+    }
+
+    /// Sets a dotted key. `flag` is named if the value turns out to be wrong.
+    pub fn set(&mut self, key: &str, value: Value, flag: &str) -> Result<()> {
+        let key = key.trim().to_lowercase().replace('-', "_");
+        if key.split('.').count() > MAX_KEY_DEPTH {
+            return Err(Error::new("the key is nested deeper than any scenario key")
+                .at(flag)
+                .usage());
+        }
+        if AMOUNT_KEYS.contains(&&*key) {
+            let from_file = |other: &&str| !self.flags.iter().any(|(set, _)| set == other);
+            let replaced: Vec<_> = AMOUNT_KEYS.into_iter().filter(from_file).collect();
+            replaced.into_iter().for_each(|other| self.remove(other));
+        }
+        *self.slot(&key) = value;
+        self.flags.push((key, flag.into()));
+        Ok(())
+    }
+
+    /// Sets a key from text as typed, which needs no quotes.
+    pub fn set_text(&mut self, key: &str, text: &str, flag: &str) -> Result<()> {
+        let text = text.trim();
+        let is_name = PATH_KEYS.iter().any(|(known, _)| *known == key) || key == "name";
+        let typed = text.parse::<toml::Value>().ok().filter(|value| value.is_str() || !is_name);
+        let value = match typed.filter(|value| !value.is_datetime()).map(serde_json::to_value) {
+            Some(Ok(value)) if !value.is_null() => value,
+            _ => text.to_lowercase().parse().map_or_else(|_| text.into(), Value::Bool),
+        };
+        self.set(key, value, flag)
+    }
+
+    /// Sets the cluster from `8xh100`, or from `8xh100+8xh200` for a mixed one.
+    pub fn set_cluster(&mut self, text: &str, flag: &str) -> Result<()> {
+        let part = |part: &str| {
+            let (count, topology) = part.trim().split_once(['x', 'X', '×'])?;
+            Some((count.trim().parse::<u64>().ok()?, topology.trim().to_owned()))
+        };
+        let parts: Option<Vec<_>> = text.split('+').map(part).collect();
+        let Some([(gpus, topology), others @ ..]) = parts.as_deref() else {
+            let error = Error::new(format!("`{text}` is not a count and a topology"));
+            return Err(error.remedy("write it like 8xh100").at(flag).usage());
+        };
+        let others = others
+            .iter()
+            .map(|(gpus, topology)| serde_json::json!({"topology": topology, "gpus": gpus}));
+        self.set("cluster.gpus", (*gpus).into(), flag)?;
+        self.set("cluster.topology", topology.as_str().into(), flag)?;
+        self.set("cluster.mixed", others.collect(), flag)
+    }
+
+    /// Unsets a dotted key.
+    pub fn remove(&mut self, key: &str) {
+        let (parent, last) = key.rsplit_once('.').unwrap_or(("", key));
+        let mut path = parent.split('.').filter(|part| !part.is_empty());
+        let table =
+            path.try_fold(&mut self.tree, |table, part| table.get_mut(part)?.as_object_mut());
+        table.and_then(|table| table.shift_remove(last));
+    }
+
+    /// The typed scenario, with no default filled in yet.
+    pub fn scenario(&self) -> Result<Scenario> {
+        let mut anchored = self.clone();
+        anchored.anchor_paths(Path::new(""));
+        files::from_tree(&anchored.tree.into()).map_err(|error| self.locate(error))
+    }
+
+    /// Points an error about a key at the flag or the line that set it.
+    pub fn locate(&self, error: Error) -> Error {
+        let Some(key) = error.unplaced_key() else { return error };
+        let within = |inner: &str, outer: &str| {
+            inner
+                .strip_prefix(outer)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        match (self.flags.iter().rfind(|(set, _)| within(key, set) || within(set, key)), &self.file)
+        {
+            (Some((_, flag)), _) => error.at(flag).usage(),
+            (None, Some(file)) => file.locate(error),
+            (None, None) => error.usage(),
+        }
+    }
+
+    /// Makes paths absolute, so that the resolved scenario can be saved anywhere.
+    fn anchor_paths(&mut self, folder: &Path) {
+        let anchor = |value: &mut Value, shelf: Option<&catalog::Shelf>| {
+            let Some(name) = value.as_str() else { return };
+            let path = folder.join(name);
+            if shelf
+                .is_none_or(|shelf| shelf.names_a_file(name) || !shelf.has(name) && path.exists())
+            {
+                *value = std::path::absolute(&path).unwrap_or(path).display().to_string().into();
+            }
+        };
+        for (key, shelf) in PATH_KEYS {
+            if self.get(key).is_some() {
+                anchor(self.slot(key), shelf);
+            }
+        }
+        let mixed = self
+            .tree
+            .get_mut("cluster")
+            .and_then(|cluster| cluster.get_mut("mixed")?.as_array_mut());
+        for topology in mixed.into_iter().flatten().filter_map(|part| part.get_mut("topology")) {
+            anchor(topology, Some(&catalog::TOPOLOGIES));
+        }
+    }
+
+    /// The place of a dotted key, with any missing tables made on the way.
+    fn slot(&mut self, key: &str) -> &mut Value {
+        let mut parts = key.split('.');
+        let first = self.tree.entry(parts.next().unwrap_or_default()).or_insert(Value::Null);
+        parts.fold(first, |value, part| {
+            if !value.is_object() {
+                *value = Map::new().into();
+            }
+            &mut value[part]
+        })
+    }
+}

@@ -1,0 +1,256 @@
+//! The `[workload]` section.
+
+use serde::{Deserialize, Serialize};
+
+use super::Assumptions;
+use crate::error::{Error, Result, within};
+use crate::hardware::{Gpu, Precision};
+use crate::names::named_enum;
+use crate::units::Count;
+use crate::workload::{
+    AttentionKernel, LoraTargets, Method, Model, ModelKind, ModelSpec, OptimizerStates, Stack,
+    Workload,
+};
+
+const MAX_SEQ_LEN: u32 = 1 << 24;
+const MAX_BATCH: u32 = 1 << 24;
+const MAX_STEPS: f64 = 1e12;
+/// Assumptions for a fine-tune, and for a model without a recipe.
+const FINE_TUNE: (u32, u32) = (2048, 64);
+const PRE_TRAINING: (u32, u32) = (4096, 1024);
+
+named_enum! {
+    /// How samples shorter than a sequence fill it.
+    pub enum Packing as "packing" {
+        /// Several to a sequence, with no waste.
+        Packed = "packed",
+        /// One to a sequence, padded to its length.
+        Padded = "padded",
+    }
+}
+
+/// What is trained, and how much.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct WorkloadSpec {
+    /// A built-in name, a model file, a Hugging Face config.json, or a size such as "30B".
+    pub model: Option<String>,
+    /// The work in tokens. Give one of tokens, steps and samples.
+    pub tokens: Option<Count>,
+    /// The work in optimizer steps.
+    pub steps: Option<Count>,
+    /// The work in samples or images.
+    pub samples: Option<Count>,
+    /// Passes over the tokens or samples; 1 by default.
+    pub epochs: Option<f64>,
+    /// The mean tokens in a sample.
+    pub sample_len: Option<u32>,
+    /// How samples fill a sequence; padded by default.
+    pub packing: Option<Packing>,
+    /// Tokens in a sequence.
+    pub seq_len: Option<u32>,
+    /// Sequences or images in a step.
+    pub global_batch: Option<u32>,
+    /// The number format; bf16 by default, or fp16 on a GPU without it.
+    pub precision: Option<Precision>,
+    /// Which weights are trained; all by default.
+    pub method: Option<Method>,
+    /// The adapters' rank; 16 by default.
+    pub lora_rank: Option<u32>,
+    /// Which matrices get adapters; attention by default.
+    pub lora_targets: Option<LoraTargets>,
+    /// The software, by name or file.
+    pub stack: Option<String>,
+    /// The age of that software; the newest known by default.
+    pub year: Option<u32>,
+    /// How the optimizer keeps its state; the stack's habit by default.
+    pub optimizer_states: Option<OptimizerStates>,
+    /// How attention is computed; flash by default.
+    pub attention: Option<AttentionKernel>,
+    /// Whether attention too runs in 8 bits.
+    pub fp8_attention: Option<bool>,
+    /// Whether the loss is computed without holding all logits.
+    pub chunked_loss: Option<bool>,
+    /// Whether the model goes through torch.compile.
+    pub compiled: Option<bool>,
+    /// Whether convolutions use the channels-last layout; true by default.
+    pub channels_last: Option<bool>,
+    /// The most sequences or images a second that the data loader delivers to the whole job.
+    pub input_samples_per_s: Option<f64>,
+    /// A model's shape, or changes to that of `model`.
+    pub shape: Option<ModelSpec>,
+}
+
+impl WorkloadSpec {
+    pub fn resolve(&mut self, gpu: &Gpu, assumptions: &mut Assumptions) -> Result<Workload> {
+        let model = self.model()?;
+        let method = *self.method.get_or_insert(Method::Full);
+        if method != Method::Full && model.kind == ModelKind::Cnn {
+            return Err(Error::new("a ResNet has no matrices to adapt")
+                .remedy("use full")
+                .for_key("workload.method"));
+        }
+        let usual_stack = match (model.kind, method) {
+            (ModelKind::Decoder, Method::Full) => "megatron",
+            (ModelKind::Decoder, _) => "hf",
+            _ => "ddp",
+        };
+        let stack = Stack::load(self.stack.as_deref().unwrap_or(usual_stack))
+            .map_err(|e| e.for_key("workload.stack"))?;
+        self.stack = Some(stack.name.clone());
+        let (seq_len, global_batch) = self.batch_shape(&model, method, assumptions)?;
+        let usual_precision =
+            if gpu.bf16_tflops.is_some() { Precision::Bf16 } else { Precision::Fp16 };
+        if method != Method::Full {
+            self.lora_rank.get_or_insert(16);
+            self.lora_targets.get_or_insert(LoraTargets::Attention);
+        }
+        if model.kind.is_transformer() {
+            self.attention.get_or_insert(AttentionKernel::Flash);
+        } else {
+            self.channels_last.get_or_insert(true);
+        }
+        let rate = self
+            .input_samples_per_s
+            .map(|rate| within("workload.input_samples_per_s", rate, 1e-3..=1e12));
+        Ok(Workload {
+            seq_len,
+            global_batch,
+            precision: *self.precision.get_or_insert(usual_precision),
+            method,
+            lora_rank: within("workload.lora_rank", self.lora_rank.unwrap_or(16), 1..=8192)?,
+            lora_targets: self.lora_targets.unwrap_or(LoraTargets::Attention),
+            optimizer_states: *self.optimizer_states.get_or_insert(stack.optimizer_states),
+            attention: self.attention.unwrap_or(AttentionKernel::Flash),
+            fp8_attention: *self.fp8_attention.get_or_insert(false),
+            chunked_loss: *self.chunked_loss.get_or_insert(stack.chunked_loss),
+            compiled: *self.compiled.get_or_insert(stack.compiled),
+            channels_last: self.channels_last.unwrap_or(true),
+            year: within(
+                "workload.year",
+                *self.year.get_or_insert(stack.newest_year),
+                2015..=2100,
+            )?,
+            input_samples_per_s: rate.transpose()?,
+            model,
+            stack,
+        })
+    }
+
+    fn model(&mut self) -> Result<Model> {
+        let (name, base) = match (&self.model, &self.shape) {
+            (Some(name), _) => {
+                crate::import::model(name).map_err(|error| error.for_key("workload.model"))?
+            }
+            (None, Some(_)) => ("custom".into(), ModelSpec::default()),
+            (None, None) => {
+                let remedy = "name one, as in --model llama3-8b; `runcast list models` shows them";
+                return Err(Error::new("no model is given")
+                    .remedy(remedy)
+                    .for_key("workload.model"));
+            }
+        };
+        self.model = self.model.is_some().then(|| name.clone());
+        let place = if self.shape.is_some() { "workload.shape".into() } else { name.clone() };
+        self.shape
+            .clone()
+            .unwrap_or_default()
+            .over(base)
+            .complete(name)
+            .map_err(|error| error.at(place))
+    }
+
+    /// The sequence length and the batch. A fine-tune never takes them from a pre-training recipe.
+    fn batch_shape(
+        &mut self,
+        model: &Model,
+        method: Method,
+        assumptions: &mut Assumptions,
+    ) -> Result<(u32, u32)> {
+        let fine_tune =
+            model.kind.reads_text() && (method != Method::Full || self.samples.is_some());
+        let recipe = |value: u32| Some(value).filter(|&value| value > 0 && !fine_tune);
+        let (usual, kind) =
+            if fine_tune { (FINE_TUNE, "fine-tune") } else { (PRE_TRAINING, "run") };
+        let padded_len = self.sample_len.filter(|_| self.packing != Some(Packing::Packed));
+        let known_len =
+            self.seq_len.or(padded_len).or(model.fixed_seq_len()).or(recipe(model.seq_len));
+        if known_len.is_none() && self.samples.is_some() && self.sample_len.is_none() {
+            return Err(Error::new("samples need their length")
+                .remedy("add --seq-len, or workload.sample_len for their mean length")
+                .for_key("workload.samples"));
+        }
+        let seq_len = known_len.unwrap_or_else(|| {
+            let tokens = usual.0.max(self.sample_len.unwrap_or(0));
+            assumptions.note(format!(
+                "Assumed {tokens} tokens a sequence for this {kind}; set --seq-len."
+            ));
+            tokens
+        });
+        let global_batch = self.global_batch.or(recipe(model.global_batch)).unwrap_or_else(|| {
+            assumptions.note(format!(
+                "Assumed a batch of {} for this {kind}; set workload.global_batch.",
+                usual.1
+            ));
+            usual.1
+        });
+        (self.seq_len, self.global_batch) = (Some(seq_len), Some(global_batch));
+        within(
+            "workload.seq_len",
+            seq_len,
+            1..=if model.kind.is_transformer() { MAX_SEQ_LEN } else { 1 },
+        )?;
+        within("workload.sample_len", self.sample_len.unwrap_or(1), 1..=seq_len)?;
+        Ok((seq_len, within("workload.global_batch", global_batch, 1..=MAX_BATCH)?))
+    }
+
+    /// The steps that the stated amount of work takes.
+    pub fn steps(&mut self, workload: &Workload) -> Result<u64> {
+        let epochs = within("workload.epochs", self.epochs.unwrap_or(1.0), 1e-3..=1e6)?;
+        let (batch, seq_len) = (f64::from(workload.global_batch), f64::from(workload.seq_len));
+        // The share of a sequence that one sample's own tokens fill.
+        let filled = self.sample_len.map_or(1.0, |tokens| f64::from(tokens) / seq_len);
+        let packed = self.sample_len.is_some()
+            && *self.packing.get_or_insert(Packing::Padded) == Packing::Packed;
+        let (key, steps) = match (self.tokens, self.steps, self.samples) {
+            (Some(_), None, None) if !workload.model.kind.is_transformer() => {
+                return Err(Error::new("an image model has no tokens")
+                    .remedy("use --samples")
+                    .for_key("workload.tokens"));
+            }
+            (Some(tokens), None, None) => (
+                "workload.tokens",
+                epochs * tokens.0 as f64 / (batch * seq_len * if packed { 1.0 } else { filled }),
+            ),
+            (None, Some(steps), None) if epochs == 1.0 => ("workload.steps", steps.0 as f64),
+            (None, Some(_), None) => {
+                let remedy = "leave out epochs, or state the work in samples or tokens";
+                return Err(Error::new("steps already count all epochs")
+                    .remedy(remedy)
+                    .for_key("workload.epochs"));
+            }
+            (None, None, Some(samples)) => (
+                "workload.samples",
+                epochs * samples.0 as f64 * if packed { filled } else { 1.0 } / batch,
+            ),
+            (None, None, None) => {
+                let remedy = "add --tokens 10B, or --samples with --seq-len, or workload.steps";
+                return Err(Error::new("no amount of work is given")
+                    .remedy(remedy)
+                    .for_key("workload.tokens"));
+            }
+            _ => {
+                let remedy = "keep one of tokens, steps and samples";
+                return Err(Error::new("the amount of work is given twice")
+                    .remedy(remedy)
+                    .for_key("workload"));
+            }
+        };
+        if steps > MAX_STEPS {
+            return Err(Error::new("is more than the limit of 1T steps")
+                .remedy("lower it")
+                .for_key(key));
+        }
+        Ok(steps.ceil() as u64)
+    }
+}

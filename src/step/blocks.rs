@@ -1,0 +1,273 @@
+//! The pieces that the pipeline schedules: each chunk's passes, its gradient traffic, and the update.
+
+use enum_map::EnumMap;
+use rustc_hash::FxHashMap;
+
+use super::breakdown::{Activity, Breakdown};
+use super::expansion::{ByGroup, Expansion, Size};
+use super::kernels::Kernels;
+use super::layer::LayerTimer;
+use super::layout::{Layout, Offload};
+use super::memory::Memory;
+use super::ranks::{Context, Folding, Ranks};
+use super::schedule::{self, Direction};
+use super::{Step, Training, pipeline};
+use crate::constants::Constant;
+use crate::network::{Collective, Transfer};
+
+/// A stage's gradients are reduced in about this many buckets, as their layers finish.
+const BUCKETS_PER_STAGE: u32 = 16;
+/// Assumption: parameters a second that one rank's share of the host's cores can update.
+const HOST_UPDATE_RATE: f64 = 1e9;
+
+/// One chunk on one team.
+#[derive(Debug, Clone, Default)]
+pub struct Block {
+    pub passes: EnumMap<Direction, Breakdown>,
+}
+
+/// The data-parallel traffic that a chunk needs once a step: weights before its first forward
+/// pass, and gradients with its last backward pass.
+#[derive(Debug, Clone, Default)]
+pub struct Sync {
+    /// The part that runs beside the pass, in this many buckets.
+    pub buckets: u32,
+    pub bucket: Transfer,
+    /// The part that the stack does not overlap.
+    pub exposed: Transfer,
+}
+
+#[derive(Debug, Clone)]
+pub struct Stage {
+    /// By team, then by chunk.
+    pub blocks: Vec<Vec<Block>>,
+    /// By chunk.
+    pub syncs: Vec<EnumMap<Direction, Sync>>,
+    /// The optimizer, by team.
+    pub updates: Vec<Breakdown>,
+    /// By column: activations to the next stage, and gradients to the one before.
+    pub sends: Vec<EnumMap<Direction, Transfer>>,
+}
+
+pub struct Blocks<'a> {
+    pub training: &'a Training,
+    pub layout: Layout,
+    pub ranks: Ranks<'a>,
+    pub stages: Vec<Stage>,
+    /// Tied embeddings' gradients, summed between the first and the last stage.
+    pub embedding_sync_s: f64,
+}
+
+impl<'a> Blocks<'a> {
+    pub fn new(
+        training: &'a Training,
+        layout: &Layout,
+        expansion: &Expansion,
+        folding: Folding,
+    ) -> Self {
+        let ranks = Ranks::new(training, layout, folding);
+        let mut builder = Builder {
+            training,
+            layout,
+            expansion,
+            ranks: &ranks,
+            ranges: schedule::chunk_ranges(layout, expansion.order.len()),
+            layers: FxHashMap::default(),
+        };
+        let stages = (0..layout.pp).map(|stage| builder.stage(stage)).collect();
+        let tied = training.workload.model.tied_embeddings;
+        let bytes = if tied {
+            expansion.sizes[0].trained.dense * training.workload.stack.gradient_bytes
+        } else {
+            0.0
+        };
+        let ends = ranks.send_placement(0, layout.pp - 1, 0);
+        let embedding_sync_s =
+            ranks.fabric_at(0, 0).transfer(Collective::AllReduce, &ends, bytes).seconds();
+        Self { training, layout: *layout, ranks, stages, embedding_sync_s }
+    }
+
+    pub fn step(&self, memory: Memory) -> Step {
+        let ranks_simulated = self.ranks.columns.len() as u32 * self.layout.pp;
+        Step { layout: self.layout, breakdown: pipeline::simulate(self), memory, ranks_simulated }
+    }
+
+    /// A time that the step cannot beat: some stage must be reached, do all its work, and be left.
+    pub fn lower_bound_s(&self) -> f64 {
+        let micro_batches = f64::from(self.layout.micro_batches);
+        let both = |block: &Block| block.passes.values().map(Breakdown::total).sum::<f64>();
+        let mut longest = 0.0_f64;
+        for team in 0..self.ranks.teams.len() {
+            let mut way_in_and_out = 0.0;
+            for stage in &self.stages {
+                longest = longest.max(
+                    way_in_and_out
+                        + micro_batches * stage.blocks[team].iter().map(both).sum::<f64>(),
+                );
+                way_in_and_out += both(&stage.blocks[team][0]);
+            }
+        }
+        let updates = self.stages.iter().flat_map(|stage| &stage.updates).map(Breakdown::total);
+        longest + self.embedding_sync_s + updates.fold(0.0, f64::max)
+    }
+}
+
+struct Builder<'a> {
+    training: &'a Training,
+    layout: &'a Layout,
+    expansion: &'a Expansion,
+    ranks: &'a Ranks<'a>,
+    ranges: Vec<std::ops::Range<usize>>,
+    /// Each distinct layer, simulated once for each context.
+    layers: FxHashMap<(Context, usize), Block>,
+}
+
+impl Builder<'_> {
+    fn stage(&mut self, stage: u32) -> Stage {
+        let (training, layout, ranks) = (self.training, self.layout, self.ranks);
+        let chunks =
+            || (stage..layout.chunks()).step_by(layout.pp as usize).map(|chunk| chunk as usize);
+        let sizes: Vec<Size> =
+            chunks().map(|chunk| self.expansion.size_of(self.ranges[chunk].clone())).collect();
+        let held = sizes.iter().fold(Size::default(), |sum, size| sum + *size);
+        let contexts: Vec<_> =
+            (0..ranks.teams.len()).map(|team| ranks.context(stage, team)).collect();
+        let timer =
+            |context| LayerTimer { training, layout, fabric: ranks.fabric_at(stage, 0), context };
+        let sync = |(chunk, size): (usize, &Size)| {
+            let buckets =
+                (BUCKETS_PER_STAGE / layout.vpp).clamp(1, self.ranges[chunk].len().max(1) as u32);
+            EnumMap::from_fn(|direction| sync(&timer(&contexts[0]), size, direction, buckets))
+        };
+        let send = |offset: u32, direction| {
+            let to = (stage + if direction == Direction::Forward { 1 } else { layout.pp - 1 })
+                % layout.pp;
+            let timer = LayerTimer {
+                fabric: ranks.fabric_at(stage.min(to), offset),
+                ..timer(&contexts[0])
+            };
+            timer.transfer(
+                Collective::SendRecv,
+                &ranks.send_placement(stage, to, offset),
+                self.expansion.boundary_bytes,
+            )
+        };
+        Stage {
+            syncs: chunks().zip(&sizes).map(sync).collect(),
+            updates: contexts.iter().map(|context| update(&timer(context), &held)).collect(),
+            sends: ranks
+                .columns
+                .iter()
+                .map(|column| EnumMap::from_fn(|d| send(column.offset, d)))
+                .collect(),
+            blocks: contexts
+                .iter()
+                .map(|context| chunks().map(|chunk| self.block(context, chunk)).collect())
+                .collect(),
+        }
+    }
+
+    fn block(&mut self, context: &Context, chunk: usize) -> Block {
+        let Self { training, layout, expansion, ranks, .. } = *self;
+        let timer =
+            LayerTimer { training, layout, fabric: ranks.fabric(context.conditions), context };
+        let mut block = Block::default();
+        for run in expansion.order[self.ranges[chunk].clone()].chunk_by(|a, b| a == b) {
+            let layer = self.layers.entry((*context, run[0])).or_insert_with(|| {
+                let slowest = |direction| {
+                    let on = |part: usize| {
+                        timer.time(
+                            part,
+                            &expansion.programs[part][run[0]][direction],
+                            &expansion.sizes[run[0]],
+                            direction,
+                        )
+                    };
+                    context
+                        .conditions
+                        .parts()
+                        .map(on)
+                        .max_by(|a, b| a.total().total_cmp(&b.total()))
+                        .unwrap_or_default()
+                };
+                Block { passes: EnumMap::from_fn(slowest) }
+            });
+            for (direction, pass) in &mut block.passes {
+                pass.add_scaled(&layer.passes[direction], run.len() as f64);
+            }
+        }
+        let values = training.values();
+        if chunk == 0 {
+            block.passes[Direction::Forward]
+                .add(Activity::Host, values[Constant::MicroBatchOverheadUs] * 1e-6);
+        }
+        for pass in block.passes.values_mut().filter(|_| layout.pp > 1) {
+            pass.add(Activity::PipelineComm, values[Constant::SendStallUs] * 1e-6);
+        }
+        block
+    }
+}
+
+fn sync(timer: &LayerTimer, size: &Size, direction: Direction, buckets: u32) -> Sync {
+    let (workload, layout) = (&timer.training.workload, timer.layout);
+    let gradients = size.trained.scaled(workload.stack.gradient_bytes);
+    let shards = ByGroup {
+        dense: gradients.dense / f64::from(layout.shard_group),
+        expert: gradients.expert / f64::from(layout.expert_replicas().1),
+    };
+    let share_of_all = |share: f64| {
+        let part = |op, group, bytes: ByGroup| timer.data_transfer(op, group, bytes.scaled(share));
+        let between_copies = || part(Collective::AllReduce, |group| group.copies, shards);
+        match (direction, layout.layerwise_zero()) {
+            (Direction::Forward, 0 | 3) => Transfer::default(),
+            (Direction::Forward, _) => {
+                let updated = size.trained.scaled(workload.element_bytes());
+                part(
+                    Collective::AllGather,
+                    |group| group.shards,
+                    if layout.zero == 3 { size.weight_bytes } else { updated },
+                )
+            }
+            (Direction::Backward, 0) => part(Collective::AllReduce, |group| group.all, gradients),
+            (Direction::Backward, 1) => {
+                part(Collective::ReduceScatter, |group| group.shards, gradients) + between_copies()
+            }
+            (Direction::Backward, _) => between_copies(),
+        }
+    };
+    let exposed = timer.training.values()[Constant::GradientExposed].min(1.0);
+    let bucket = share_of_all((1.0 - exposed) / f64::from(buckets));
+    Sync {
+        buckets: if bucket.seconds() > 0.0 { buckets } else { 0 },
+        bucket,
+        exposed: share_of_all(exposed),
+    }
+}
+
+fn update(timer: &LayerTimer, held: &Size) -> Breakdown {
+    let (training, layout) = (timer.training, timer.layout);
+    let workload = &training.workload;
+    let owned = if layout.zero > 0 { held.trained.shard(layout) } else { held.trained.total() };
+    let mut update = Breakdown::default();
+    update.add(Activity::Host, training.values()[Constant::StepOverheadMs] * 1e-3);
+    if layout.offload != Offload::None {
+        let copied = owned * (workload.stack.gradient_bytes + workload.element_bytes());
+        update.add(
+            Activity::Offload,
+            timer.fabric.host_copy(copied).seconds() + owned / HOST_UPDATE_RATE,
+        );
+        return update;
+    }
+    // The state is read and written, and the whole gradient is checked and cleared.
+    let touched = if layout.zero >= 2 { owned } else { held.trained.total() };
+    let bytes = owned * (2.0 * workload.optimizer_states.bytes() + 4.0)
+        + touched * 2.0 * workload.stack.gradient_bytes;
+    let on = |part: usize| {
+        let values = &training.values[part];
+        let kernels =
+            Kernels { gpu: &training.cluster.parts[part].gpu, values, workload, context_ranks: 1 };
+        kernels.traffic(bytes * values[Constant::OptimizerTraffic], 0.0).seconds * timer.pace(part)
+    };
+    update.add(Activity::Optimizer, timer.context.conditions.parts().map(on).fold(0.0, f64::max));
+    update
+}

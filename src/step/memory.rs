@@ -1,0 +1,179 @@
+//! Memory by part, at its peak, on the fullest GPU.
+
+use serde::Serialize;
+
+use super::Training;
+use super::expansion::{ByGroup, Expansion, Size};
+use super::layout::{Layout, Offload, Recompute};
+use super::schedule::{self, Order};
+use crate::constants::Constant;
+use crate::units::GIB;
+use crate::workload::OptimizerStates;
+
+/// Assumption: the CUDA context and NCCL's buffers, which the allocator never sees.
+const CONTEXT_BYTES: f64 = 1.0 * GIB;
+
+/// Gibibytes by part.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Memory {
+    pub weights: f64,
+    pub gradients: f64,
+    pub optimizer: f64,
+    pub activations: f64,
+    pub logits: f64,
+    /// Gathered weights and scratch space.
+    pub buffers: f64,
+    /// What the allocator holds beyond its tensors.
+    pub fragmentation: f64,
+    pub context: f64,
+    #[serde(skip)]
+    pub capacity: f64,
+}
+
+impl Memory {
+    pub fn parts(&self) -> [(&'static str, f64); 8] {
+        [
+            ("weights", self.weights),
+            ("gradients", self.gradients),
+            ("optimizer", self.optimizer),
+            ("activations", self.activations),
+            ("logits", self.logits),
+            ("buffers", self.buffers),
+            ("fragmentation", self.fragmentation),
+            ("context", self.context),
+        ]
+    }
+
+    /// The tensors alone, as `max_memory_allocated` counts them.
+    pub fn allocated(&self) -> f64 {
+        self.weights
+            + self.gradients
+            + self.optimizer
+            + self.activations
+            + self.logits
+            + self.buffers
+    }
+
+    /// As `max_memory_reserved` counts it.
+    pub fn reserved(&self) -> f64 {
+        self.allocated() + self.fragmentation
+    }
+
+    /// All that the GPU holds, as `nvidia-smi` counts it.
+    pub fn total(&self) -> f64 {
+        self.reserved() + self.context
+    }
+
+    /// Under pressure the allocator returns its cached blocks, so only part of that slack is lost.
+    pub fn needed(&self) -> f64 {
+        self.total() - self.fragmentation / 2.0
+    }
+
+    pub fn fits(&self) -> bool {
+        self.needed() <= self.capacity
+    }
+
+    pub(super) fn fullness(&self) -> f64 {
+        self.needed() / self.capacity
+    }
+
+    pub(super) fn of(training: &Training, layout: &Layout, expansion: &Expansion) -> Self {
+        let ranges = schedule::chunk_ranges(layout, expansion.order.len());
+        let stages = (0..layout.pp).map(|stage| {
+            let order = Order::new(layout, stage, layout.micro_batches);
+            let chunks = ranges.iter().skip(stage as usize).step_by(layout.pp as usize);
+            let held = chunks.zip(0..).fold(Size::default(), |sum, (layers, chunk)| {
+                let size = expansion.size_of(layers.clone());
+                let copies = order.in_flight(chunk) as f64;
+                sum + Size {
+                    kept_bytes: size.kept_bytes * copies,
+                    logits: size.logits * copies,
+                    ..size
+                }
+            });
+            let ranks = stage * layout.stage_ranks()..(stage + 1) * layout.stage_ranks();
+            let gpus = training
+                .cluster
+                .conditions(ranks)
+                .parts()
+                .map(|part| &training.cluster.parts[part].gpu);
+            let capacity = gpus.map(|gpu| gpu.usable_bytes()).fold(f64::INFINITY, f64::min);
+            Self::of_stage(training, layout, expansion, &held, capacity)
+        });
+        stages.max_by(|a, b| a.fullness().total_cmp(&b.fullness())).unwrap_or_default()
+    }
+
+    fn of_stage(
+        training: &Training,
+        layout: &Layout,
+        expansion: &Expansion,
+        held: &Size,
+        capacity: f64,
+    ) -> Self {
+        let (workload, values) = (&training.workload, training.values());
+        let (stack, element) = (&workload.stack, workload.element_bytes());
+        let own = |amount: ByGroup, from: u8| {
+            if layout.zero >= from { amount.shard(layout) } else { amount.total() }
+        };
+        let has_master = workload.optimizer_states != OptimizerStates::Bf16;
+        let on_gpu = layout.offload == Offload::None;
+        // Where the master copy is the model's own, it stands in for the weights that kernels read.
+        let in_place = has_master && on_gpu && (stack.master_weights_in_place || element == 4.0);
+        let (trained_bytes, master) = if in_place { (4.0, 4.0) } else { (element, 0.0) };
+        let weights = own(held.weight_bytes, 3) + own(held.trained, 3) * (trained_bytes - element);
+        let gradients = own(held.trained, 2) * trained_bytes;
+        let optimizer = own(held.trained, 1) * (workload.optimizer_states.bytes() - master);
+
+        let largest_layer =
+            expansion.sizes.iter().map(|size| size.weight_bytes.total()).fold(0.0, f64::max);
+        let sharded = layout.zero == 3 && layout.shard_group > 1;
+        let gathered = match layout.pp {
+            // A pipeline keeps its gathered weights and whole gradients through the step.
+            2.. if sharded => {
+                held.weight_bytes.total() + held.trained.total() * stack.gradient_bytes
+            }
+            _ if sharded || layout.offload == Offload::Weights => {
+                largest_layer * values[Constant::GatheredLayers]
+            }
+            _ if in_place => held.trained.total() * (4.0 - element),
+            _ => 0.0,
+        };
+        let repeated = layout.recompute != Recompute::None;
+        let copies = match sharded && workload.is_frozen() && layout.recompute == Recompute::Full {
+            true => values[Constant::ShardedAdapterCheckpoints],
+            false => 1.0,
+        };
+        let working =
+            held.live_bytes * (values[Constant::BackwardMemory] + f64::from(u8::from(repeated)));
+        let logit_bytes =
+            if workload.chunked_loss { Constant::ChunkedLogitBytes } else { Constant::LogitBytes };
+        let logits = held.logits * values[logit_bytes];
+
+        let state = Self {
+            weights: if layout.offload == Offload::Weights { 0.0 } else { weights / GIB },
+            gradients: if layout.offload == Offload::Weights { 0.0 } else { gradients / GIB },
+            optimizer: if on_gpu { optimizer / GIB } else { 0.0 },
+            context: CONTEXT_BYTES / GIB,
+            capacity: capacity / GIB,
+            ..Self::default()
+        };
+        // Without a buffer or accumulation, gradients appear only as activations are freed.
+        let early_gradients = stack.gradient_buffer || layout.micro_batches > 1;
+        let passing = Self {
+            gradients: if early_gradients { state.gradients } else { 0.0 },
+            activations: held.kept_bytes * copies / GIB,
+            buffers: gathered / GIB,
+            ..state
+        };
+        let moments = [
+            Self { logits: logits / GIB, ..passing },
+            Self { activations: passing.activations + working / GIB, ..passing },
+            Self { buffers: if stack.fused_optimizer { 0.0 } else { state.gradients }, ..state },
+        ];
+        let peak = moments
+            .into_iter()
+            .max_by(|a, b| a.allocated().total_cmp(&b.allocated()))
+            .unwrap_or(state);
+        Self { fragmentation: peak.allocated() * values[Constant::Fragmentation], ..peak }
+    }
+}

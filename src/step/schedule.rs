@@ -1,0 +1,157 @@
+//! Which layers each pipeline chunk holds, and the order in which a stage runs its passes.
+
+use std::ops::Range;
+
+use super::layout::{Layout, Schedule};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, enum_map::Enum)]
+pub enum Direction {
+    Forward,
+    Backward,
+}
+
+/// One micro-batch through one of a stage's chunks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pass {
+    pub direction: Direction,
+    pub micro_batch: u32,
+    pub chunk: u32,
+}
+
+/// Each chunk's part of a sequence of `total` layers that starts with the embedding and ends with
+/// the head. Chunk `c` runs on stage `c % pp`.
+pub fn chunk_ranges(layout: &Layout, total: usize) -> Vec<Range<usize>> {
+    let (chunks, body) = (layout.chunks() as usize, total - 2);
+    let with_end = |layers: Option<u32>| layers.map(|layers| layers as usize + 1);
+    let even = body.is_multiple_of(chunks).then_some(body / chunks + 1).filter(|_| chunks > 1);
+    // Where the layers do not divide evenly, the embedding and the head each count as one.
+    let (first, last) = match (layout.first_stage_layers, layout.last_stage_layers) {
+        (None, None) => (even, even),
+        (first, last) => (with_end(first), with_end(last)),
+    };
+    let free = chunks - first.iter().chain(&last).count();
+    let spread = total - first.unwrap_or(0) - last.unwrap_or(0);
+    let middle = (0..free).map(|index| {
+        // The remainder goes to the middle, away from the embedding and the loss.
+        let extra = spread % free;
+        spread / free + usize::from(((free - extra) / 2..(free + extra) / 2).contains(&index))
+    });
+    let sizes = first.into_iter().chain(middle).chain(last);
+    sizes.scan(0, |start, size| Some(std::mem::replace(start, *start + size)..*start)).collect()
+}
+
+/// The passes of one stage in a step of `micro_batches`.
+#[derive(Debug, Clone, Copy)]
+pub struct Order {
+    pp: u32,
+    vpp: u32,
+    forwards: u64,
+    warmup: u64,
+}
+
+impl Order {
+    /// Interleaving works in rounds of `pp` micro-batches, so a short last round has empty places.
+    pub fn places(layout: &Layout, micro_batches: u32) -> u32 {
+        if layout.vpp > 1 { micro_batches.next_multiple_of(layout.pp) } else { micro_batches }
+    }
+
+    pub fn new(layout: &Layout, stage: u32, micro_batches: u32) -> Self {
+        let Layout { pp, vpp, .. } = *layout;
+        let forwards = u64::from(Self::places(layout, micro_batches)) * u64::from(vpp);
+        let later = pp - 1 - stage;
+        let warmup = match layout.schedule {
+            Schedule::Gpipe => forwards,
+            Schedule::OneFOneB if vpp == 1 => later.into(),
+            Schedule::OneFOneB => (2 * later + (vpp - 1) * pp).into(),
+        };
+        Self { pp, vpp, forwards, warmup: warmup.min(forwards) }
+    }
+
+    pub fn passes(self) -> impl Iterator<Item = Pass> {
+        (0..self.forwards + self.warmup).flat_map(move |index| {
+            let forward = (index < self.forwards).then(|| self.pass(Direction::Forward, index));
+            let backward =
+                index.checked_sub(self.warmup).map(|index| self.pass(Direction::Backward, index));
+            forward.into_iter().chain(backward)
+        })
+    }
+
+    /// How many micro-batches' activations `chunk` holds when the first backward pass starts.
+    pub fn in_flight(self, chunk: u32) -> u64 {
+        let (held, pp) = ((self.warmup + 1).min(self.forwards), u64::from(self.pp));
+        let round = pp * u64::from(self.vpp);
+        held / round * pp + (held % round).saturating_sub(u64::from(chunk) * pp).min(pp)
+    }
+
+    fn pass(self, direction: Direction, index: u64) -> Pass {
+        let (index, pp, vpp) = (index as u32, self.pp, self.vpp);
+        let turn = index / pp % vpp;
+        let chunk = if direction == Direction::Forward { turn } else { vpp - 1 - turn };
+        Pass { direction, micro_batch: index / (pp * vpp) * pp + index % pp, chunk }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::step::{Offload, Recompute};
+
+    fn layout(pp: u32, vpp: u32) -> Layout {
+        Layout {
+            dp: 1,
+            tp: 1,
+            pp,
+            vpp,
+            cp: 1,
+            ep: 1,
+            expert_tp: 1,
+            zero: 0,
+            shard_group: 1,
+            micro_batch: 1,
+            micro_batches: 1,
+            recompute: Recompute::None,
+            schedule: Schedule::OneFOneB,
+            sequence_parallel: false,
+            async_tp: false,
+            offload: Offload::None,
+            first_stage_layers: None,
+            last_stage_layers: None,
+        }
+    }
+
+    fn sizes(layout: &Layout, layers: usize) -> Vec<usize> {
+        chunk_ranges(layout, layers + 2).iter().map(Range::len).collect()
+    }
+
+    #[test]
+    fn layers_spread_evenly_with_the_ends_counted_where_needed() {
+        assert_eq!(sizes(&layout(1, 1), 8), [10]);
+        assert_eq!(sizes(&layout(4, 1), 8), [3, 2, 2, 3]);
+        assert_eq!(sizes(&layout(4, 1), 14), [4, 4, 4, 4]);
+        assert_eq!(sizes(&layout(4, 1), 11), [3, 4, 3, 3]);
+        assert_eq!(sizes(&Layout { last_stage_layers: Some(0), ..layout(4, 1) }, 8), [3, 3, 3, 1]);
+    }
+
+    #[test]
+    fn one_forward_follows_one_backward_after_the_warmup() {
+        let name =
+            |pass: Pass| format!("{}{}", ["F", "B"][pass.direction as usize], pass.micro_batch);
+        let names: Vec<_> = Order::new(&layout(3, 1), 0, 4).passes().map(name).collect();
+        assert_eq!(names.join(" "), "F0 F1 F2 B0 F3 B1 B2 B3");
+    }
+
+    #[test]
+    fn in_flight_counts_match_the_listed_passes() {
+        for (pp, vpp, stage) in [(4, 1, 0), (4, 1, 3), (4, 3, 0), (4, 3, 2), (2, 5, 1)] {
+            let order = Order::new(&layout(pp, vpp), stage, 12);
+            let held: Vec<_> =
+                order.passes().take_while(|p| p.direction == Direction::Forward).collect();
+            for chunk in 0..vpp {
+                assert_eq!(
+                    order.in_flight(chunk),
+                    held.iter().filter(|p| p.chunk == chunk).count() as u64
+                );
+            }
+        }
+    }
+}

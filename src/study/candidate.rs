@@ -1,0 +1,267 @@
+//! From a draft to a candidate: a scenario whose step is simulated and whose run is ready for trials.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use super::Study;
+use super::answer::Answer;
+use super::forecast::{Forecast, RunnerUp, StepSummary};
+use crate::calibration::Doubt;
+use crate::error::{Result, within};
+use crate::hardware::Cluster;
+use crate::run::Run;
+use crate::scenario::{Assumptions, Draft, Scenario};
+use crate::step::{self, Breakdown, Folding, Layout, LayoutRequest, Span, Step, Training};
+use crate::units::Time;
+use crate::workload::Workload;
+
+/// Layouts that `step` shows: the fastest and its runners-up.
+const LAYOUTS_SHOWN: usize = 4;
+/// Searches that are remembered, so that memory stays flat in a long sweep.
+const CACHED_SEARCHES: usize = 512;
+
+/// A scenario that is ready for trials, or that says why it cannot run.
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    /// Complete but for the trials.
+    pub forecast: Forecast,
+    pub(super) run: Option<Run>,
+    pub(super) doubt: Doubt,
+    pub(super) training: Option<Training>,
+}
+
+/// The fastest layouts, or the nearest one with the reason why it is of no use.
+#[derive(Debug, Clone, Default)]
+struct Search {
+    steps: Vec<Step>,
+    reason: Option<String>,
+}
+
+type SearchKey = (LayoutRequest, usize, Cluster, Workload);
+
+/// Scenarios that differ only in their market or their amount of work share one search.
+#[derive(Debug, Default)]
+pub(super) struct StepCache(Mutex<VecDeque<(SearchKey, Arc<OnceLock<Search>>)>>);
+
+impl StepCache {
+    fn search(&self, training: &Training, request: &LayoutRequest, count: usize) -> Search {
+        let key = (*request, count, training.cluster.clone(), training.workload.clone());
+        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = entries.iter().find(|(known, _)| *known == key).map(|(_, cell)| cell.clone());
+        let cell = known.unwrap_or_else(|| {
+            entries.truncate(CACHED_SEARCHES - 1);
+            entries.push_front((key, Arc::default()));
+            entries[0].1.clone()
+        });
+        drop(entries);
+        let search = || match step::search(training, request, count) {
+            Ok(steps) => {
+                let nearest = steps.first().filter(|step| !step.memory.fits());
+                Search {
+                    reason: nearest.map(|step| step::why_it_does_not_fit(training, request, step)),
+                    steps,
+                }
+            }
+            Err(flaw) => Search { steps: Vec::new(), reason: Some(flaw.one_line()) },
+        };
+        cell.get_or_init(search).clone()
+    }
+}
+
+impl Study {
+    /// Where one step's time and memory go, for each draft. The market and the amount of work are ignored.
+    pub fn step(&self, drafts: &[Draft], folding: Folding) -> Result<Answer> {
+        let step = |draft| Ok(self.prepare_step(draft, folding)?.forecast);
+        Ok(Answer::new(drafts.iter().map(step).collect::<Result<_>>()?))
+    }
+
+    /// What each simulated rank does during one step.
+    pub fn timeline(&self, draft: &Draft, folding: Folding) -> Result<Vec<Span>> {
+        let candidate = self.prepare_step(draft, folding)?;
+        match (&candidate.training, candidate.layout()) {
+            (Some(training), Some(layout)) => training.timeline(&layout, folding),
+            _ => {
+                Err(crate::error::Error::new("no step was simulated, so there is nothing to trace")
+                    .remedy(candidate.forecast.reason.unwrap_or("leave out step.time".into())))
+            }
+        }
+    }
+
+    fn prepare_step(&self, draft: &Draft, folding: Folding) -> Result<Candidate> {
+        let prepare = || {
+            let (mut candidate, workload, cluster) = Candidate::begin(draft.scenario()?)?;
+            self.time_step(&mut candidate, workload, cluster, LAYOUTS_SHOWN, folding)?;
+            Ok(candidate)
+        };
+        prepare().map_err(|error| draft.locate(error))
+    }
+
+    /// Resolves a draft and simulates its step.
+    pub fn prepare(&self, draft: &Draft) -> Result<Candidate> {
+        self.prepare_scenario(draft.scenario()?).map_err(|error| draft.locate(error))
+    }
+
+    pub(super) fn prepare_scenario(&self, scenario: Scenario) -> Result<Candidate> {
+        let (mut candidate, workload, cluster) = Candidate::begin(scenario)?;
+        let Forecast { scenario, assumptions, .. } = &mut candidate.forecast;
+        scenario.workload.steps(&workload)?;
+        let rental = scenario.market.resolve(&mut scenario.cluster, &cluster, assumptions)?;
+        // The offer may have brought its own network.
+        let cluster = if cluster.nodes() > 1 { scenario.cluster.resolve()? } else { cluster };
+        self.time_step(&mut candidate, workload.clone(), cluster.clone(), 1, Folding::EqualRanks)?;
+        match (rental, candidate.step_time().filter(|_| candidate.forecast.feasible)) {
+            (Ok(rental), Some(step)) => {
+                let Forecast { scenario, assumptions, .. } = &mut candidate.forecast;
+                candidate.run =
+                    Some(scenario.resolve_run(&workload, &cluster, rental, step, assumptions)?);
+            }
+            (Err(reason), _) => candidate.reject(reason),
+            (Ok(_), None) => {}
+        }
+        Ok(candidate)
+    }
+
+    fn time_step(
+        &self,
+        candidate: &mut Candidate,
+        workload: Workload,
+        cluster: Cluster,
+        layouts: usize,
+        folding: Folding,
+    ) -> Result<()> {
+        let scenario = &mut candidate.forecast.scenario;
+        scenario.cluster.record_network(&cluster);
+        let (request, measured) = (scenario.layout, scenario.step.time);
+        let training = match Training::new(workload, cluster, &self.calibration.constants) {
+            Ok(training) => training,
+            Err(lack) => {
+                candidate.reject(lack.one_line());
+                return Ok(());
+            }
+        };
+        if let Some(time) = measured {
+            let time = within("step.time", time, Time::from_secs(1e-6)..=Time::from_hours(1000.0))?;
+            candidate.forecast.step = Some(StepSummary::measured(&training, time.secs()));
+            return Ok(());
+        }
+        let Search { mut steps, reason } = self.steps.search(&training, &request, layouts);
+        if let Some(best) = steps.first_mut() {
+            if folding == Folding::EveryRank {
+                training.check_unfolded_size(&best.layout)?;
+                *best = training.simulate(&best.layout, folding);
+            }
+            candidate.doubt = self.calibration.doubt(&training, &best.layout);
+            if reason.is_none() {
+                candidate.forecast.scenario.layout = best.layout.into();
+            }
+            let workload = &training.workload;
+            let notes = &mut candidate.forecast.assumptions;
+            notes.note(format!(
+                "Software: {} of {}, in {}.",
+                workload.stack.title, workload.year, workload.precision
+            ));
+            notes.0.extend(candidate.doubt.notes.iter().cloned());
+            candidate.forecast.step =
+                Some(StepSummary::simulated(&training, &steps, &candidate.doubt));
+        }
+        reason.into_iter().for_each(|reason| candidate.reject(reason));
+        candidate.training = Some(training);
+        Ok(())
+    }
+}
+
+impl Candidate {
+    fn begin(mut scenario: Scenario) -> Result<(Self, Workload, Cluster)> {
+        let mut assumptions = Assumptions::default();
+        let cluster = scenario.cluster.resolve()?;
+        let workload = scenario.workload.resolve(cluster.gpu(), &mut assumptions)?;
+        scenario.layout.validate()?;
+        let forecast = Forecast {
+            name: scenario.name.clone().unwrap_or_else(|| cluster.label()),
+            varied: serde_json::Map::new(),
+            feasible: true,
+            reason: None,
+            scenario,
+            gpu: cluster
+                .parts
+                .iter()
+                .map(|part| crate::catalog::short_name(&part.gpu.name))
+                .collect::<Vec<_>>()
+                .join("+"),
+            gpus: cluster.gpus(),
+            step: None,
+            run: None,
+            assumptions,
+            trials: Vec::new(),
+        };
+        Ok((
+            Self { forecast, run: None, doubt: Doubt::default(), training: None },
+            workload,
+            cluster,
+        ))
+    }
+
+    fn reject(&mut self, reason: String) {
+        self.forecast.feasible = false;
+        self.forecast.reason = Some(match self.forecast.reason.take() {
+            Some(first) => format!("{first}. Also, {reason}"),
+            None => reason,
+        });
+    }
+
+    /// The best estimate of the step's time.
+    pub fn step_time(&self) -> Option<Time> {
+        self.forecast.step.as_ref().map(|step| Time::from_secs(step.time_s))
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        self.forecast.step.as_ref()?.layout
+    }
+}
+
+impl StepSummary {
+    fn measured(training: &Training, time_s: f64) -> Self {
+        Self {
+            time_s,
+            time_p5_s: time_s,
+            time_p95_s: time_s,
+            tokens_per_s: training.workload.tokens_per_step() / time_s,
+            samples_per_s: f64::from(training.workload.global_batch) / time_s,
+            mfu: training.mfu(time_s),
+            memory_gib: None,
+            memory_capacity_gib: None,
+            ranks_simulated: 0,
+            bottleneck: None,
+            layout: None,
+            time_breakdown_s: None,
+            memory_breakdown_gib: None,
+            runners_up: Vec::new(),
+        }
+    }
+
+    /// From the fastest step and its runners-up.
+    fn simulated(training: &Training, steps: &[Step], doubt: &Doubt) -> Self {
+        let (best, correction, (low, high)) = (&steps[0], doubt.correction(), doubt.interval());
+        let mut breakdown = Breakdown::default();
+        breakdown.add_scaled(&best.breakdown, correction);
+        let time_s = breakdown.total();
+        let runner_up = |step: &Step| RunnerUp {
+            layout: step.layout,
+            time_s: step.seconds() * correction,
+            memory_gib: step.memory.total(),
+        };
+        Self {
+            time_p5_s: time_s * low,
+            time_p95_s: time_s * high,
+            memory_gib: Some(best.memory.total()),
+            memory_capacity_gib: Some(best.memory.capacity),
+            ranks_simulated: best.ranks_simulated,
+            bottleneck: Some(breakdown.bottleneck()),
+            layout: Some(best.layout),
+            time_breakdown_s: Some(breakdown),
+            memory_breakdown_gib: Some(best.memory),
+            runners_up: steps[1..].iter().map(runner_up).collect(),
+            ..Self::measured(training, time_s)
+        }
+    }
+}

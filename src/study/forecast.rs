@@ -1,0 +1,144 @@
+//! What one scenario comes to.
+
+use enum_map::EnumMap;
+use serde::{Serialize, Serializer};
+
+use super::statistics::Distribution;
+use crate::run::{Bucket, Trial};
+use crate::scenario::{Assumptions, GoalSpec, Scenario};
+use crate::step::{Activity, Breakdown, Layout, Memory};
+
+/// What one scenario comes to.
+#[derive(Debug, Clone, Serialize)]
+pub struct Forecast {
+    /// A short name, such as `8xH100 spot`.
+    pub name: String,
+    /// The keys that a sweep varied, with this scenario's values.
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    pub varied: serde_json::Map<String, serde_json::Value>,
+    /// Whether it fits and can be rented.
+    pub feasible: bool,
+    /// Why not, and the nearest fix.
+    pub reason: Option<String>,
+    /// Every input, with its defaults resolved.
+    #[serde(serialize_with = "set_keys")]
+    pub scenario: Scenario,
+    /// The GPU's name.
+    pub gpu: String,
+    /// All GPUs of the cluster.
+    pub gpus: u32,
+    /// One step.
+    pub step: Option<StepSummary>,
+    /// The whole run.
+    #[serde(flatten)]
+    pub run: Option<RunSummary>,
+    /// What the result rests on that the user did not state.
+    pub assumptions: Assumptions,
+    /// Each trial, in order.
+    #[serde(skip)]
+    pub trials: Vec<Trial>,
+}
+
+fn set_keys<S: Serializer>(scenario: &Scenario, output: S) -> Result<S::Ok, S::Error> {
+    scenario.to_tree().serialize(output)
+}
+
+/// One step's time and memory. A step that the user measured has no layout, memory or breakdown.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct StepSummary {
+    /// The best estimate.
+    pub time_s: f64,
+    /// The 5th percentile of the model's own doubt.
+    pub time_p5_s: f64,
+    /// The 95th percentile of the model's own doubt.
+    pub time_p95_s: f64,
+    /// For the whole cluster.
+    pub tokens_per_s: f64,
+    /// Sequences or images, for the whole cluster.
+    pub samples_per_s: f64,
+    /// The model's arithmetic over the GPUs' dense peak at the workload's precision.
+    pub mfu: f64,
+    /// All that the fullest GPU holds.
+    pub memory_gib: Option<f64>,
+    /// What that GPU has.
+    pub memory_capacity_gib: Option<f64>,
+    /// Ranks that the simulation told apart.
+    pub ranks_simulated: u32,
+    /// The activity that takes longest.
+    pub bottleneck: Option<Activity>,
+    /// The layout that was given or found.
+    pub layout: Option<Layout>,
+    /// Adds up to `time_s`.
+    pub time_breakdown_s: Option<Breakdown>,
+    /// Adds up to `memory_gib`.
+    pub memory_breakdown_gib: Option<Memory>,
+    /// The next fastest layouts that fit.
+    pub runners_up: Vec<RunnerUp>,
+}
+
+/// A layout that came close.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct RunnerUp {
+    /// The layout.
+    pub layout: Layout,
+    /// Its step time.
+    pub time_s: f64,
+    /// All that its fullest GPU holds.
+    pub memory_gib: f64,
+}
+
+/// The whole run, over all trials.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct RunSummary {
+    /// Trials simulated.
+    pub trials: usize,
+    /// Optimizer steps in the run.
+    pub steps: u64,
+    /// From submission to the last checkpoint.
+    pub wall_clock_h: Distribution,
+    /// The whole bill.
+    pub cost_usd: Distribution,
+    /// Preemptions that struck the job.
+    pub preemptions: Distribution,
+    /// Failures that struck the job.
+    pub failures: Distribution,
+    /// The share of trials that end within the horizon.
+    pub p_finished: f64,
+    /// The share that end by the deadline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p_on_time: Option<f64>,
+    /// The share that end within the budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p_in_budget: Option<f64>,
+    /// Where the time goes, on average.
+    pub mean_hours: EnumMap<Bucket, f64>,
+    /// Where the money goes, on average.
+    pub mean_usd: EnumMap<Bucket, f64>,
+}
+
+impl RunSummary {
+    pub(super) fn of(trials: &[Trial], steps: u64, goal: &GoalSpec) -> Self {
+        let over = |value: fn(&Trial) -> f64| {
+            Distribution::of(trials.iter().map(|trial| (value(trial), trial.finished)))
+        };
+        let mean = |value: &dyn Fn(&Trial) -> f64| {
+            trials.iter().map(value).sum::<f64>() / trials.len() as f64
+        };
+        let share = |holds: &dyn Fn(&Trial) -> bool| {
+            mean(&|trial| f64::from(u8::from(trial.finished && holds(trial))))
+        };
+        Self {
+            trials: trials.len(),
+            steps,
+            wall_clock_h: over(|trial| trial.wall_clock().hours()),
+            cost_usd: over(Trial::cost_usd),
+            preemptions: over(|trial| trial.preemptions.into()),
+            failures: over(|trial| trial.failures.into()),
+            p_finished: share(&|_| true),
+            p_on_time: goal.deadline.map(|deadline| share(&|trial| trial.wall_clock() <= deadline)),
+            p_in_budget: goal.budget.map(|budget| share(&|trial| trial.cost_usd() <= budget)),
+            mean_hours: EnumMap::from_fn(|bucket| mean(&|trial| trial.time[bucket].hours())),
+            mean_usd: EnumMap::from_fn(|bucket| mean(&|trial| trial.usd[bucket])),
+        }
+    }
+}

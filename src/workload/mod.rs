@@ -1,0 +1,143 @@
+//! What is trained, with which software, and the operations that this expands into.
+
+mod convolutional;
+mod model;
+mod operations;
+mod stack;
+mod transformer;
+
+pub use model::{Latent, Model, ModelKind, ModelSpec};
+pub use operations::{Attention, Axis, Exchange, Layers, Linear, Op, Pointwise, Role, Split, Work};
+pub use stack::{Selective, Stack};
+
+use crate::hardware::Precision;
+use crate::names::named_enum;
+
+named_enum! {
+    /// Which weights are trained.
+    pub enum Method as "method" {
+        /// All of them.
+        Full = "full",
+        /// Low-rank adapters beside frozen weights.
+        Lora = "lora",
+        /// Low-rank adapters beside frozen 4-bit weights.
+        Qlora = "qlora",
+    }
+}
+
+named_enum! {
+    /// Which matrices get adapters.
+    pub enum LoraTargets as "LoRA target" {
+        /// The attention projections.
+        Attention = "attention",
+        /// Every matrix of the layers.
+        All = "all",
+    }
+}
+
+named_enum! {
+    /// How the optimizer keeps its state.
+    pub enum OptimizerStates as "optimizer state" {
+        /// Master weights and both moments in 32 bits.
+        Fp32 = "fp32",
+        /// Everything in 16 bits.
+        Bf16 = "bf16",
+        /// Master weights in 32 bits, and both moments in 8.
+        EightBit = "8bit",
+    }
+}
+
+named_enum! {
+    /// How attention is computed.
+    pub enum AttentionKernel as "attention kernel" {
+        /// In one fused kernel that never stores the scores.
+        Flash = "flash",
+        /// As separate multiplications and a softmax.
+        Unfused = "unfused",
+    }
+}
+
+/// One training step's work, with every default resolved.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Workload {
+    pub model: Model,
+    /// Tokens in a sample; 1 for a convolutional model.
+    pub seq_len: u32,
+    pub global_batch: u32,
+    pub precision: Precision,
+    pub method: Method,
+    pub lora_rank: u32,
+    pub lora_targets: LoraTargets,
+    pub optimizer_states: OptimizerStates,
+    pub attention: AttentionKernel,
+    pub fp8_attention: bool,
+    pub chunked_loss: bool,
+    pub compiled: bool,
+    pub channels_last: bool,
+    pub stack: Stack,
+    pub year: u32,
+    /// The most that the data loader delivers to the whole job.
+    pub input_samples_per_s: Option<f64>,
+}
+
+impl Workload {
+    pub fn tokens_per_step(&self) -> f64 {
+        f64::from(self.seq_len) * f64::from(self.global_batch)
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.method != Method::Full
+    }
+
+    /// Bytes of an activation between kernels.
+    pub fn element_bytes(&self) -> f64 {
+        self.precision.surrounding().operand_bytes()
+    }
+
+    /// The precision in which a matrix of this role is multiplied.
+    pub fn precision_of(&self, role: Role) -> Precision {
+        if role.is_in_layer() { self.precision } else { self.precision.surrounding() }
+    }
+
+    /// The parameters of the adapter beside this matrix, if it has one.
+    pub fn adapter_parameters(&self, linear: &Linear) -> f64 {
+        let targeted = match self.lora_targets {
+            LoraTargets::Attention => matches!(linear.role, Role::Attention | Role::LatentUp),
+            LoraTargets::All => linear.role.is_in_layer(),
+        };
+        let size = f64::from(self.lora_rank) * (linear.inputs + linear.outputs) * linear.groups;
+        if self.is_frozen() && targeted { size } else { 0.0 }
+    }
+
+    /// The arithmetic that a step needs by the model's definition, without recomputation.
+    pub fn model_flops(&self) -> f64 {
+        let weight_passes = if self.is_frozen() { 2.0 } else { 3.0 };
+        let sample = self.model.layers(self.seq_len, Split::WHOLE).sum(|op| match &op.work {
+            Work::Linear(linear) => weight_passes * linear.flops(),
+            Work::Attention(attention) => 3.0 * attention.flops(),
+            Work::Pointwise(..) => 0.0,
+        });
+        sample * f64::from(self.global_batch)
+    }
+
+    /// Bytes of a whole checkpoint: the trained weights and their optimizer state.
+    pub fn checkpoint_bytes(&self) -> f64 {
+        let trained = self.model.layers(self.seq_len, Split::WHOLE).sum(|op| match &op.work {
+            Work::Linear(linear) if self.is_frozen() => self.adapter_parameters(linear),
+            _ if self.is_frozen() => 0.0,
+            _ => op.parameters,
+        });
+        trained * (2.0 + self.optimizer_states.bytes())
+    }
+}
+
+impl OptimizerStates {
+    /// Bytes for each trained parameter, master weights included.
+    pub fn bytes(self) -> f64 {
+        match self {
+            Self::Fp32 => 12.0,
+            Self::Bf16 => 4.0,
+            Self::EightBit => 6.0,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! A software stack: what it can run, and what it does by default.
+
+use serde::{Deserialize, Serialize};
+
+use super::OptimizerStates;
+use crate::catalog;
+use crate::error::{Result, within};
+use crate::names::named_enum;
+
+named_enum! {
+    /// What selective recomputation repeats.
+    pub enum Selective as "selective recomputation" {
+        /// Attention itself, or the up-projections of latent attention.
+        Attention = "attention",
+        /// Every second matrix multiplication, and all elementwise work.
+        Operation = "operation",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stack {
+    #[serde(default)]
+    pub name: String,
+    pub title: String,
+    /// The years of the oldest and the newest release that was measured.
+    pub first_year: u32,
+    pub newest_year: u32,
+    /// The layout search keeps to these. A layout that the user gives is timed regardless.
+    pub zero_stages: Vec<u8>,
+    pub tensor_parallel: bool,
+    pub pipeline_parallel: bool,
+    pub context_parallel: bool,
+    pub expert_parallel: bool,
+    /// From this year on, experts need not be split as the attention weights are.
+    pub whole_experts_since: Option<u32>,
+    pub selective: Option<Selective>,
+    /// From this year on, it uses attention kernels tuned for each GPU generation.
+    pub tuned_attention_since: Option<u32>,
+    /// Whether the 32-bit master weights are the model's own, as in PyTorch's mixed precision.
+    pub master_weights_in_place: bool,
+    /// Whether gradients have a buffer that lives through the whole step.
+    pub gradient_buffer: bool,
+    /// Whether the optimizer updates in place, with no copy of the weights.
+    pub fused_optimizer: bool,
+    /// Bytes of a gradient when it is reduced.
+    pub gradient_bytes: f64,
+    pub optimizer_states: OptimizerStates,
+    pub compiled: bool,
+    pub chunked_loss: bool,
+    #[serde(default)]
+    pub source: String,
+    #[serde(default)]
+    pub date: String,
+}
+
+impl Stack {
+    pub fn load(name: &str) -> Result<Self> {
+        let (name, stack) = catalog::STACKS.load::<Self>(name)?;
+        let checks = || {
+            within("gradient_bytes", stack.gradient_bytes, 1.0..=4.0)?;
+            within("first_year", stack.first_year, 2015..=stack.newest_year.min(2100))?;
+            stack.zero_stages.iter().try_for_each(|&s| within("zero_stages", s, 0..=3).map(drop))
+        };
+        checks().map_err(|error| error.at(&name))?;
+        Ok(Self { name, ..stack })
+    }
+
+    /// The scopes of its fitted constants. Each year's changes build on those before it.
+    pub fn scopes(&self, year: u32) -> impl Iterator<Item = String> {
+        let name = catalog::short_name(&self.name);
+        let years = self.first_year + 1..=year.min(self.newest_year);
+        std::iter::once(format!("stack {name}"))
+            .chain(years.map(move |y| format!("since {name} {y}")))
+    }
+}

@@ -1,0 +1,254 @@
+//! The operations of a transformer's layers on one rank.
+
+use super::model::{Latent, Model, ModelKind};
+use super::operations::{
+    Attention, Axis, Exchange, Layers, Linear, Op, Pointwise, Role, Split, Work,
+};
+use crate::network::Collective::{self, AllGather, AllReduce, AllToAll, ReduceScatter};
+
+pub fn layers(model: &Model, seq_len: u32, split: Split) -> Layers {
+    let tokens = f64::from(split.micro_batch) * f64::from(seq_len) / f64::from(split.cp);
+    let rank = Rank {
+        model,
+        split,
+        seq_len: seq_len.into(),
+        tokens,
+        own_tokens: tokens / if split.sequence_parallel { split.tp.into() } else { 1.0 },
+        hidden: model.hidden.into(),
+        tp: split.tp.into(),
+    };
+    let mut kinds = Vec::new();
+    let mut order = vec![0];
+    for index in 0..model.layers + model.mtp_layers {
+        let sees_all =
+            model.sliding_window == 0 || (index + 1).is_multiple_of(model.full_attention_every);
+        let kind = (model.experts > 0 && index >= model.dense_layers, sees_all);
+        if !kinds.contains(&kind) {
+            kinds.push(kind);
+        }
+        order.extend(kinds.iter().position(|known| *known == kind).map(|at| at + 1));
+    }
+    order.push(kinds.len() + 1);
+    let body = kinds.iter().map(|&(has_experts, sees_all)| rank.layer(has_experts, sees_all));
+    let distinct = [rank.embedding()].into_iter().chain(body).chain([rank.head()]).collect();
+    Layers { distinct, order, boundary: rank.own_tokens * rank.hidden }
+}
+
+struct Rank<'a> {
+    model: &'a Model,
+    split: Split,
+    seq_len: f64,
+    /// Tokens that this rank's matrices multiply.
+    tokens: f64,
+    /// Tokens that it holds between matrices: fewer under sequence parallelism.
+    own_tokens: f64,
+    hidden: f64,
+    tp: f64,
+}
+
+impl Rank<'_> {
+    fn embedding(&self) -> Vec<Op> {
+        let model = self.model;
+        let lookup = Op::pointwise(Pointwise::Plain, 2.0 * self.tokens * self.hidden);
+        if model.kind == ModelKind::Vit {
+            let patch = 3.0 * f64::from(model.patch_size).powi(2);
+            let projection = Op::linear(Role::Outer, self.tokens, patch, self.hidden);
+            return vec![projection, lookup.holding(self.seq_len * self.hidden)];
+        }
+        let rows = f64::from(model.vocab) / self.tp + f64::from(model.positions);
+        vec![lookup.holding(rows * self.hidden).with(self.after_rows())]
+    }
+
+    fn layer(&self, has_experts: bool, sees_all: bool) -> Vec<Op> {
+        let mut ops = vec![self.norm()];
+        ops.extend(self.attention(sees_all));
+        ops.extend([self.residual(), self.norm()]);
+        let dense_width =
+            if has_experts { self.model.shared_expert_ffn_hidden } else { self.model.ffn_hidden };
+        if has_experts {
+            ops.extend(self.experts());
+        }
+        if dense_width > 0 {
+            let width = f64::from(dense_width) / self.tp;
+            ops.extend([
+                self.column(Role::Mlp, width * self.up_matrices()),
+                self.activation(self.tokens * width),
+                Op::linear(Role::Mlp, self.tokens, width, self.hidden).with(self.after_rows()),
+            ]);
+        }
+        ops.push(self.residual());
+        ops
+    }
+
+    fn attention(&self, sees_all: bool) -> Vec<Op> {
+        let model = self.model;
+        let heads = f64::from(model.heads) / self.tp;
+        let value_width = f64::from(model.head_dim);
+        let key_width = value_width + model.latent.map_or(0.0, |latent| latent.rotary_dim.into());
+        // With fewer key heads than ranks, each rank still holds one.
+        let kv_heads = (f64::from(model.kv_heads) / self.tp).max(1.0);
+        let (query, key_value) = (heads * key_width, kv_heads * (key_width + value_width));
+        let mut ops = match model.latent {
+            Some(latent) => self.latent_projections(latent, heads),
+            None => vec![self.column(Role::Attention, query + key_value)],
+        };
+        if model.kind == ModelKind::Decoder && model.positions == 0 {
+            let rotated = query + kv_heads * key_width;
+            ops.push(Op::pointwise(Pointwise::Norm, 2.0 * self.tokens * rotated));
+        }
+        let window =
+            if sees_all { 1.0 } else { (f64::from(model.sliding_window) / self.seq_len).min(1.0) };
+        let attention = Attention {
+            heads: heads * f64::from(self.split.micro_batch),
+            queries: self.seq_len / f64::from(self.split.cp),
+            keys: self.seq_len,
+            unmasked: if model.kind == ModelKind::Decoder {
+                window - window * window / 2.0
+            } else {
+                1.0
+            },
+            key_width,
+            value_width,
+        };
+        // Keys and values circle the context group; their gradients circle with them on the way back.
+        let circled = self.tokens * key_value * f64::from(self.split.cp);
+        let ring =
+            exchange(Axis::Context, self.split.cp, Some(AllGather), Some(AllReduce), circled);
+        let output = heads * value_width;
+        ops.extend([
+            Op::new(Work::Attention(attention))
+                .saving(self.tokens * (query + key_value + output))
+                .with(ring),
+            Op::linear(Role::Attention, self.tokens, output, self.hidden)
+                .saving(0.0)
+                .with(self.after_rows()),
+        ]);
+        ops
+    }
+
+    fn latent_projections(&self, latent: Latent, heads: f64) -> Vec<Op> {
+        let [query_rank, kv_rank, rotary] =
+            [latent.query_rank, latent.kv_rank, latent.rotary_dim].map(f64::from);
+        let head = f64::from(self.model.head_dim);
+        let narrow = query_rank + kv_rank + rotary;
+        let query_inputs = if latent.query_rank > 0 { query_rank } else { self.hidden };
+        vec![
+            Op::linear(Role::Attention, self.own_tokens, self.hidden, narrow),
+            Op::pointwise(Pointwise::Norm, 2.0 * self.own_tokens * narrow)
+                .saving(self.own_tokens * narrow),
+            Op::linear(Role::LatentUp, self.tokens, query_inputs, heads * (head + rotary))
+                .with(self.before_columns(narrow)),
+            Op::linear(Role::LatentUp, self.tokens, kv_rank, heads * 2.0 * head),
+        ]
+    }
+
+    fn experts(&self) -> Vec<Op> {
+        let (model, split) = (self.model, self.split);
+        let expert_tp = f64::from(split.expert_tp);
+        // Each tensor-parallel rank routes its own part of the tokens.
+        let routed = self.tokens / self.tp * f64::from(model.experts_active);
+        let groups = f64::from(model.experts / split.ep);
+        let rows = routed * expert_tp / groups;
+        let width = f64::from(model.expert_ffn_hidden) / expert_tp;
+        let moved = routed * self.hidden;
+        let matrices = |inputs, outputs| {
+            Op::grouped(Linear { role: Role::Expert, rows, inputs, outputs, groups })
+        };
+        let dispatch = exchange(Axis::Expert, split.ep, Some(AllToAll), Some(AllToAll), moved);
+        let regroup = |forward, backward| {
+            exchange(
+                Axis::ExpertTensor,
+                split.expert_tp,
+                Some(forward),
+                Some(backward),
+                moved * expert_tp,
+            )
+        };
+        vec![
+            Op::linear(Role::Outer, self.tokens / self.tp, self.hidden, model.experts.into()),
+            Op::pointwise(Pointwise::Routing, 2.0 * moved),
+            matrices(self.hidden, width * self.up_matrices())
+                .with(dispatch)
+                .with(regroup(AllGather, ReduceScatter)),
+            self.activation(rows * groups * width),
+            matrices(width, self.hidden).with(regroup(ReduceScatter, AllGather)).with(dispatch),
+            Op::pointwise(Pointwise::Routing, 2.0 * moved),
+        ]
+    }
+
+    fn head(&self) -> Vec<Op> {
+        let model = self.model;
+        let mut ops = vec![self.norm()];
+        if model.kind == ModelKind::Vit {
+            ops.push(Op::linear(
+                Role::Outer,
+                self.split.micro_batch.into(),
+                self.hidden,
+                model.classes.max(1).into(),
+            ));
+        }
+        if model.vocab == 0 {
+            return ops;
+        }
+        if model.kind == ModelKind::Encoder {
+            ops.push(Op::linear(Role::Outer, self.own_tokens, self.hidden, self.hidden));
+        }
+        let words = f64::from(model.vocab) / self.tp;
+        for prediction in 0..=model.mtp_layers {
+            let shared = prediction > 0 || (model.tied_embeddings && !self.split.pipelined);
+            let logits = self.column(Role::Outer, words);
+            ops.push(if shared { logits.holding(0.0) } else { logits });
+            ops.push(Op::pointwise(Pointwise::Loss, self.tokens * words));
+        }
+        ops
+    }
+
+    fn norm(&self) -> Op {
+        let elements = self.own_tokens * self.hidden;
+        Op::pointwise(Pointwise::Norm, 2.0 * elements).saving(elements).holding(self.hidden)
+    }
+
+    fn residual(&self) -> Op {
+        Op::pointwise(Pointwise::Plain, 3.0 * self.own_tokens * self.hidden)
+    }
+
+    fn activation(&self, outputs: f64) -> Op {
+        let inputs = outputs * self.up_matrices();
+        Op::pointwise(Pointwise::Plain, inputs + outputs).saving(inputs)
+    }
+
+    fn up_matrices(&self) -> f64 {
+        if self.model.gated_mlp { 2.0 } else { 1.0 }
+    }
+
+    /// A matrix that is split by columns, so each rank needs the whole input.
+    fn column(&self, role: Role, outputs: f64) -> Op {
+        Op::linear(role, self.tokens, self.hidden, outputs)
+            .saving(self.own_tokens * self.hidden)
+            .with(self.before_columns(self.hidden))
+    }
+
+    fn before_columns(&self, width: f64) -> Option<Exchange> {
+        let (forward, backward) = match self.split.sequence_parallel {
+            true => (Some(AllGather), Some(ReduceScatter)),
+            false => (None, Some(AllReduce)),
+        };
+        exchange(Axis::Tensor, self.split.tp, forward, backward, self.tokens * width)
+    }
+
+    /// A matrix that is split by rows leaves partial sums.
+    fn after_rows(&self) -> Option<Exchange> {
+        let before = self.before_columns(self.hidden)?;
+        Some(Exchange { forward: before.backward, backward: before.forward, ..before })
+    }
+}
+
+fn exchange(
+    axis: Axis,
+    ranks: u32,
+    forward: Option<Collective>,
+    backward: Option<Collective>,
+    elements: f64,
+) -> Option<Exchange> {
+    (ranks > 1).then_some(Exchange { axis, forward, backward, elements })
+}
