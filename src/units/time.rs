@@ -158,6 +158,8 @@ impl fmt::Display for Time {
         }
         match UNITS[3..6].iter().find(|(_, nanos)| self.0 != 0 && self.0 % nanos == 0) {
             Some((names, nanos)) => write!(f, "{}{}", self.0 / nanos, names[0]),
+            // A float holds a day of nanoseconds exactly, but not a year of them.
+            None if self.0 > DAY => write!(f, "{}d {}", self.0 / DAY, Self(self.0 % DAY)),
             None => {
                 let digits = format!("{}.{:09}", self.0 / SECOND, self.0 % SECOND);
                 write!(f, "{}s", digits.trim_end_matches('0').trim_end_matches('.'))
