@@ -18,6 +18,7 @@ pub static TOPOLOGIES: Shelf = Shelf { kind: "topology", root: &TOPOLOGY_FILES, 
 pub static MODELS: Shelf = Shelf { kind: "model", root: &WORKLOAD_FILES, folder: "models" };
 pub static STACKS: Shelf = Shelf { kind: "stack", root: &WORKLOAD_FILES, folder: "stacks" };
 pub static PROVIDERS: Shelf = Shelf { kind: "provider", root: &MARKET_FILES, folder: "providers" };
+pub static PROFILES: Shelf = Shelf { kind: "profile", root: &MARKET_FILES, folder: "profiles" };
 
 /// A folder of TOML files of one kind, each named after its entry. Only what is asked for is parsed.
 pub struct Shelf {

@@ -1,9 +1,28 @@
 //! What can be rented, at what price, and when it is there.
 
+mod billing;
 mod capacity;
 mod offer;
+mod price;
+mod profile;
+mod provider;
 mod trace;
 
+pub use billing::{Billing, Overrun, Reservation};
 pub use capacity::{Capacity, Scope, Spell, Supply};
-pub use offer::{Offer, Provider, Tier};
+pub use offer::{Offer, Status, Tier, USD_PER_HOUR};
+pub use price::{Price, PriceHistory, PricePath, Reversion};
+pub use profile::{MAX_ZONES, Profile, Stretch, ZoneProfile};
+pub use provider::{Need, Provider, Quote};
 pub use trace::Trace;
+
+use rand::RngExt;
+
+use crate::luck::Stream;
+use crate::units::Time;
+
+/// Where a trial enters a recording that repeats: at `start`, or at random.
+fn entry(start: Option<Time>, length: Time, stream: &mut Stream) -> Time {
+    let share = stream.random::<f64>();
+    Time::from_nanos(start.unwrap_or(length.scaled(share)).nanos() % length.nanos())
+}

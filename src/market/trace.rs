@@ -15,16 +15,17 @@ pub struct Trace {
     pub nodes: Vec<u32>,
 }
 
+#[derive(Deserialize)]
+pub(super) struct Metadata {
+    pub gap_seconds: f64,
+}
+
 impl Trace {
     pub fn read(path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct File {
             metadata: Metadata,
             data: Vec<u32>,
-        }
-        #[derive(Deserialize)]
-        struct Metadata {
-            gap_seconds: f64,
         }
         let document = Document::read(path)?;
         let file: File = document.parse()?;

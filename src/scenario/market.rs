@@ -70,10 +70,16 @@ impl MarketSpec {
     pub fn providers(&self, cluster: &Cluster) -> Result<Vec<String>> {
         let tier = self.tier.unwrap_or(Tier::OnDemand);
         let date = |provider: &Provider| {
-            let dates = cluster
-                .parts
-                .iter()
-                .map(|part| Some(provider.offer(&part.gpu.name, tier)?.date.clone()));
+            let dates = cluster.parts.iter().map(|part| {
+                Some(
+                    provider
+                        .offers
+                        .iter()
+                        .find(|o| o.gpu == part.gpu.name && o.price(tier).is_some())?
+                        .date
+                        .clone(),
+                )
+            });
             dates.min().flatten().map(|date| date.replace("undated", ""))
         };
         let mut listed: Vec<_> =
@@ -99,7 +105,9 @@ impl MarketSpec {
         self.provider = Some(provider.name.clone());
         let mut usd_per_hour = 0.0;
         for part in cluster.parts.iter().filter(|_| self.usd_per_node_hour.is_none()) {
-            let Some(offer) = provider.offer(&part.gpu.name, tier) else {
+            let Some(offer) =
+                provider.offers.iter().find(|o| o.gpu == part.gpu.name && o.price(tier).is_some())
+            else {
                 let others = self.providers(cluster)?.join(", ");
                 let fix = if others.is_empty() {
                     "set market.usd_per_node_hour".into()
