@@ -11,7 +11,7 @@ use crate::error::{Result, within};
 use crate::hardware::Cluster;
 use crate::run::Run;
 use crate::scenario::{Assumptions, Draft, Scenario};
-use crate::step::{self, Breakdown, Folding, Layout, LayoutRequest, Span, Step, Training};
+use crate::step::{self, Breakdown, Folding, LayoutRequest, Span, Step, Training};
 use crate::units::Time;
 use crate::workload::Workload;
 
@@ -77,20 +77,14 @@ impl Study {
 
     /// What each simulated rank does during one step.
     pub fn timeline(&self, draft: &Draft, folding: Folding) -> Result<Vec<Span>> {
-        let candidate = self.prepare_step(draft, folding)?;
-        match (&candidate.training, candidate.layout()) {
-            (Some(training), Some(layout)) => training.timeline(&layout, folding),
-            _ => {
-                Err(crate::error::Error::new("no step was simulated, so there is nothing to trace")
-                    .remedy(candidate.forecast.reason.unwrap_or("leave out step.time".into())))
-            }
-        }
+        self.prepare_step(draft, folding)?.forecast.timeline(folding)
     }
 
     fn prepare_step(&self, draft: &Draft, folding: Folding) -> Result<Candidate> {
         let prepare = || {
             let (mut candidate, workload, cluster) = Candidate::begin(draft.scenario()?)?;
             self.time_step(&mut candidate, workload, cluster, LAYOUTS_SHOWN, folding)?;
+            candidate.forecast.origin.training = candidate.training.take().map(Arc::new);
             Ok(candidate)
         };
         prepare().map_err(|error| draft.locate(error))
@@ -178,9 +172,7 @@ impl Candidate {
         scenario.layout.validate()?;
         let forecast = Forecast {
             name: scenario.name.clone().unwrap_or_else(|| cluster.label()),
-            varied: serde_json::Map::new(),
             feasible: true,
-            reason: None,
             scenario,
             gpu: cluster
                 .parts
@@ -189,10 +181,8 @@ impl Candidate {
                 .collect::<Vec<_>>()
                 .join("+"),
             gpus: cluster.gpus(),
-            step: None,
-            run: None,
             assumptions,
-            trials: Vec::new(),
+            ..Forecast::default()
         };
         Ok((
             Self { forecast, run: None, doubt: Doubt::default(), training: None },
@@ -212,10 +202,6 @@ impl Candidate {
     /// The best estimate of the step's time.
     pub fn step_time(&self) -> Option<Time> {
         self.forecast.step.as_ref().map(|step| Time::from_secs(step.time_s))
-    }
-
-    fn layout(&self) -> Option<Layout> {
-        self.forecast.step.as_ref()?.layout
     }
 }
 

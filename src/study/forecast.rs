@@ -1,21 +1,33 @@
 //! What one scenario comes to.
 
+use std::sync::Arc;
+
 use enum_map::EnumMap;
 use serde::{Serialize, Serializer};
 
 use super::statistics::Distribution;
+use crate::error::Error;
 use crate::run::{Bucket, Trial};
 use crate::scenario::{Assumptions, GoalSpec, Scenario};
-use crate::step::{Activity, Breakdown, Layout, Memory};
+use crate::step::{Activity, Breakdown, Folding, Layout, Memory, Span, Training};
 
 /// What one scenario comes to.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Forecast {
     /// A short name, such as `8xH100 spot`.
     pub name: String,
     /// The keys that a sweep varied, with this scenario's values.
     #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
     pub varied: serde_json::Map<String, serde_json::Value>,
+    /// Its place in the whole sweep, from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scenario_id: Option<u64>,
+    /// Throughput a GPU, over that of the sweep's smallest such cluster that can run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scaling_efficiency: Option<f64>,
+    /// In a sweep: the mean bill over the tokens trained.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usd_per_billion_tokens: Option<f64>,
     /// Whether it fits and can be rented.
     pub feasible: bool,
     /// Why not, and the nearest fix.
@@ -37,6 +49,30 @@ pub struct Forecast {
     /// Each trial, in order.
     #[serde(skip)]
     pub trials: Vec<Trial>,
+    /// What was simulated, kept so that a step or a trial can be replayed.
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// The inputs of the two simulations.
+#[derive(Debug, Clone, Default)]
+pub struct Origin {
+    pub(super) training: Option<Arc<Training>>,
+}
+
+impl Forecast {
+    /// What each simulated rank does during one step, in a result of [`super::Study::step`].
+    pub fn step_timeline(&self) -> crate::error::Result<Vec<Span>> {
+        self.timeline(Folding::EqualRanks)
+    }
+
+    pub(super) fn timeline(&self, folding: Folding) -> crate::error::Result<Vec<Span>> {
+        match (&self.origin.training, self.step.as_ref().and_then(|step| step.layout)) {
+            (Some(training), Some(layout)) => training.timeline(&layout, folding),
+            _ => Err(Error::new("no step was simulated, so there is nothing to trace")
+                .remedy(self.reason.as_deref().unwrap_or("leave out step.time"))),
+        }
+    }
 }
 
 fn set_keys<S: Serializer>(scenario: &Scenario, output: S) -> Result<S::Ok, S::Error> {
