@@ -1,14 +1,16 @@
 //! Where results go, and in which form.
 
+use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::files::OutputFile;
-use crate::report::{self, Records};
+use crate::report::text::figure;
+use crate::report::{self, CsvStyle, CsvWriter, EXCEL_ROWS, LongTable, Records};
 use crate::study::Answer;
 
 #[derive(ValueEnum, Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -25,6 +27,9 @@ pub struct FormatFlag {
     /// The form of the result
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     pub format: Format,
+    /// Write CSV with semicolons and decimal commas, as Excel expects in most of Europe
+    #[arg(long)]
+    decimal_comma: bool,
 }
 
 impl FormatFlag {
@@ -35,34 +40,99 @@ impl FormatFlag {
         records: impl FnOnce() -> Records,
         table: impl FnOnce() -> String,
     ) -> Result<()> {
-        to_stdout(|output| match self.format {
-            Format::Table => output.write_all(table().as_bytes()),
-            Format::Csv => records().write_csv(output),
-            Format::Json => serde_json::to_writer_pretty(&mut *output, whole)
-                .map_err(io::Error::from)
-                .and_then(|()| writeln!(output)),
-        })
+        self.check()?;
+        match self.format {
+            Format::Table => to_stdout(|output| output.write_all(table().as_bytes())),
+            Format::Csv => self.print_csv(|csv| records().write_rows(csv)),
+            Format::Json => to_stdout(|output| {
+                serde_json::to_writer_pretty(&mut *output, whole)?;
+                writeln!(output)
+            }),
+        }
     }
+
+    /// Prints the rows that `fill` writes.
+    pub fn print_csv(self, fill: impl FnOnce(&mut Csv) -> io::Result<()>) -> Result<()> {
+        to_stdout(|output| write_csv("the output", output, self.style(), fill))
+    }
+
+    fn style(self) -> CsvStyle {
+        if self.decimal_comma { CsvStyle::DecimalComma } else { CsvStyle::Standard }
+    }
+
+    fn check(self) -> Result<()> {
+        if self.decimal_comma && self.format != Format::Csv {
+            let error = Error::new("it applies to CSV, and none was asked for");
+            return Err(error.remedy("add --format csv").at("--decimal-comma").usage());
+        }
+        Ok(())
+    }
+}
+
+pub type Csv<'a> = CsvWriter<&'a mut dyn Write>;
+
+fn write_csv(
+    name: impl Display,
+    output: &mut dyn Write,
+    style: CsvStyle,
+    fill: impl FnOnce(&mut Csv) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut csv: Csv = CsvWriter::styled(output, style);
+    fill(&mut csv)?;
+    if csv.rows() > EXCEL_ROWS {
+        let [rows, most] = [csv.rows(), EXCEL_ROWS].map(|count| figure(count as f64));
+        tell(&format!(
+            "warning: {name} has {rows} rows, and Excel opens only the first {most}\n  \
+             help: for a spreadsheet, use --percentiles-csv or fewer trials or scenarios"
+        ));
+    }
+    csv.finish()
 }
 
 #[derive(Args, Debug, Clone)]
 pub struct OutputFlags {
     #[command(flatten)]
     format: FormatFlag,
+    /// Also write a report with charts, as one file that opens offline
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    html: Option<PathBuf>,
     /// Also write a row for each trial
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     trials_csv: Option<PathBuf>,
+    /// Also write time and cost at each percentile
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    percentiles_csv: Option<PathBuf>,
 }
 
 /// The destinations of an answer, found writable before the work begins.
 pub struct Outputs {
-    format: FormatFlag,
-    trials_csv: Option<OutputFile>,
+    /// For standard output.
+    pub format: FormatFlag,
+    /// For the files.
+    style: CsvStyle,
+    html: Option<OutputFile>,
+    tables: Vec<(LongTable, PathBuf, OutputFile)>,
 }
 
 impl OutputFlags {
     pub fn claim(&self) -> Result<Outputs> {
-        Ok(Outputs { format: self.format, trials_csv: claim(&self.trials_csv)? })
+        let paths = [&self.html, &self.trials_csv, &self.percentiles_csv];
+        let paths: Vec<_> = paths.into_iter().flatten().flat_map(std::path::absolute).collect();
+        if let Some(twice) = (1..paths.len()).find(|&index| paths[..index].contains(&paths[index]))
+        {
+            let error = Error::new("is named for two outputs").remedy("give each its own file");
+            return Err(error.at(paths[twice].display()).usage());
+        }
+        let mut format = self.format;
+        format.decimal_comma &= paths.is_empty() || format.format == Format::Csv;
+        format.check()?;
+        let mut tables = Vec::new();
+        for (table, path) in
+            [(LongTable::Trials, &self.trials_csv), (LongTable::Percentiles, &self.percentiles_csv)]
+        {
+            tables.extend(path.clone().zip(claim(path)?).map(|(path, file)| (table, path, file)));
+        }
+        Ok(Outputs { format, style: self.format.style(), html: claim(&self.html)?, tables })
     }
 }
 
@@ -72,11 +142,41 @@ pub fn claim(path: &Option<PathBuf>) -> Result<Option<OutputFile>> {
 
 impl Outputs {
     pub fn deliver(&self, answer: &Answer, table: fn(&Answer) -> String) -> Result<()> {
-        if let Some(file) = &self.trials_csv {
-            file.write(|output| report::write_trials(&answer.results, output))?;
-        }
+        self.write_files(answer)?;
         self.format.print(answer, || Records::of(&answer.results), || table(answer))
     }
+
+    /// Writes the files that were asked for, and prints nothing.
+    pub fn write_files(&self, answer: &Answer) -> Result<()> {
+        for (table, path, file) in &self.tables {
+            let fill = |csv: &mut Csv| table.write_csv(&answer.results, csv);
+            file.write(|output| write_csv(path.display(), output, self.style, fill))?;
+        }
+        let report =
+            |output: &mut dyn Write| report::write_html(answer, &command(), self.style, output);
+        self.html.iter().try_for_each(|file| file.write(report))
+    }
+
+    /// Whether any file was asked for, which needs all results at once.
+    #[allow(dead_code, reason = "for sweeps")]
+    pub fn wants_files(&self) -> bool {
+        self.html.is_some() || self.wants_trials()
+    }
+
+    /// Whether the results must keep their trials.
+    pub fn wants_trials(&self) -> bool {
+        !self.tables.is_empty()
+    }
+}
+
+/// This command as it would be typed, without the folder or the interpreter that started it.
+fn command() -> String {
+    let words: Vec<_> =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let program =
+        words.iter().position(|word| Path::new(word).file_stem() == Some("runcast".as_ref()));
+    let arguments = words.iter().skip(program.unwrap_or(0) + 1).map(String::as_str);
+    shlex::try_join(["runcast"].into_iter().chain(arguments)).unwrap_or_default()
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.

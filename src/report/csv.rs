@@ -1,52 +1,94 @@
 //! CSV that data frames and spreadsheets both open as it is.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 
+use serde::Serialize;
 use serde_json::Value;
+
+/// The rows of a worksheet in Excel, the header included.
+pub const EXCEL_ROWS: usize = 1 << 20;
+
+/// The marks between cells and before decimals.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum CsvStyle {
+    /// Commas between cells, and decimal points.
+    #[default]
+    Standard,
+    /// Semicolons between cells and decimal commas, as Excel expects in most of Europe.
+    DecimalComma,
+}
 
 pub struct CsvWriter<W: Write> {
     writer: csv::Writer<W>,
-    cell: String,
+    style: CsvStyle,
+    cell: Vec<u8>,
+    rows: usize,
 }
 
 impl<W: Write> CsvWriter<W> {
     pub fn new(output: W) -> Self {
-        Self { writer: csv::Writer::from_writer(output), cell: String::new() }
+        Self::styled(output, CsvStyle::Standard)
+    }
+
+    pub fn styled(output: W, style: CsvStyle) -> Self {
+        let delimiter = if style == CsvStyle::DecimalComma { b';' } else { b',' };
+        let writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(output);
+        Self { writer, style, cell: Vec::new(), rows: 0 }
     }
 
     /// Text that a spreadsheet would run as a formula gets an apostrophe before it.
     pub fn text(&mut self, text: &str) -> io::Result<()> {
-        let is_formula =
-            text.trim_start().starts_with(['=', '+', '-', '@']) && text.parse::<f64>().is_err();
-        let guard = if is_formula || text.starts_with(['\t', '\r']) { "'" } else { "" };
-        self.write(format_args!("{guard}{text}"))
+        self.cell.clear();
+        // Columns that pass through from a user's table hold their numbers as text.
+        if text.parse().is_ok_and(f64::is_finite) {
+            self.cell.extend(text.bytes());
+            return self.end_number();
+        }
+        if text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']) {
+            self.cell.push(b'\'');
+        }
+        self.cell.extend(text.bytes());
+        Ok(self.writer.write_field(&self.cell)?)
     }
 
     /// In full precision. What is not finite is unknown.
     pub fn number(&mut self, number: f64) -> io::Result<()> {
-        self.value(&number.into())
+        if number.is_finite() { self.plain(&number) } else { self.text("") }
     }
 
     pub fn value(&mut self, value: &Value) -> io::Result<()> {
         match value {
-            Value::Null => self.write(format_args!("")),
+            Value::Null => self.text(""),
             Value::String(text) => self.text(text),
-            other => self.write(format_args!("{other}")),
+            Value::Bool(_) | Value::Number(_) => self.plain(value),
+            nested => self.text(&nested.to_string()),
         }
     }
 
     pub fn end_row(&mut self) -> io::Result<()> {
+        self.rows += 1;
         Ok(self.writer.write_record(None::<&[u8]>)?)
+    }
+
+    /// The rows written so far, the header included.
+    pub fn rows(&self) -> usize {
+        self.rows
     }
 
     pub fn finish(mut self) -> io::Result<()> {
         self.writer.flush()
     }
 
-    fn write(&mut self, cell: std::fmt::Arguments) -> io::Result<()> {
+    fn plain(&mut self, value: &impl Serialize) -> io::Result<()> {
         self.cell.clear();
-        self.cell.write_fmt(cell).map_err(io::Error::other)?;
+        serde_json::to_writer(&mut self.cell, value)?;
+        self.end_number()
+    }
+
+    fn end_number(&mut self) -> io::Result<()> {
+        if self.style == CsvStyle::DecimalComma {
+            self.cell.iter_mut().filter(|byte| **byte == b'.').for_each(|point| *point = b',');
+        }
         Ok(self.writer.write_field(&self.cell)?)
     }
 }

@@ -1,15 +1,19 @@
 //! Views of an answer: tables for people, and JSON and CSV for programs.
 
+mod columns;
 mod csv;
 pub mod decisions;
 pub mod forecasts;
+mod html;
 mod records;
 mod step;
 pub mod text;
 mod trace;
 mod trials;
 
-pub use self::csv::CsvWriter;
+pub use self::csv::{CsvStyle, CsvWriter, EXCEL_ROWS};
+pub use columns::{Column, LongTable};
+pub use html::write_html;
 pub use forecasts::forecasts_table;
 pub use records::{Records, flatten};
 pub use step::step_table;

@@ -57,17 +57,19 @@ impl Records {
         Self { columns, rows }
     }
 
-    pub fn write_csv(&self, output: impl Write) -> io::Result<()> {
-        let mut csv = CsvWriter::new(output);
+    /// One row's value in each column.
+    pub fn values(&self, row: usize) -> impl Iterator<Item = &Value> {
+        self.columns.iter().map(move |column| self.rows[row].get(column).unwrap_or(&Value::Null))
+    }
+
+    pub fn write_rows(&self, csv: &mut CsvWriter<impl Write>) -> io::Result<()> {
         self.columns.iter().try_for_each(|column| csv.text(column))?;
         csv.end_row()?;
-        for row in &self.rows {
-            self.columns
-                .iter()
-                .try_for_each(|column| csv.value(row.get(column).unwrap_or(&Value::Null)))?;
+        for row in 0..self.rows.len() {
+            self.values(row).try_for_each(|value| csv.value(value))?;
             csv.end_row()?;
         }
-        csv.finish()
+        Ok(())
     }
 
     /// A table of these columns, as far as they exist.

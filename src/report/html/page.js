@@ -1,0 +1,101 @@
+// Draws the charts that chart.rs describes, and serves the tables' downloads.
+"use strict";
+
+const SOFT = "#55626f";
+const GRID = "#e9edf1";
+const ROW_PX = 50;
+const TICK_FORMATS = { dollars: "$,~r", share: ".0%", plain: ",~r" };
+const HOVER_FORMATS = { dollars: "$,.2f", share: ".1%", plain: ",.4~r", date: "%e %b %Y, %H:%M" };
+
+// Plotly reads tags in labels, and users' text must stay text.
+const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+
+// Plotly shows a number as local time, and a string as it is.
+const place = (axis, x) => (axis.unit === "date" ? new Date(x).toISOString().slice(0, -1) : x);
+
+function style({ kind, color, base }) {
+  const line = { color, width: 2 };
+  return {
+    histogram: { mode: "lines", line: { ...line, shape: "hvh", width: 1.5 }, fill: "tozeroy", fillcolor: `${color}44` },
+    curve: { mode: "lines", line },
+    line: { mode: "lines+markers", line, marker: { size: 8 } },
+    points: { mode: "markers", marker: { color, size: 10 } },
+    bars: { type: "bar", orientation: "h", base, width: 0.46, marker: { color }, textposition: "none" },
+  }[kind];
+}
+
+function trace(chart, series) {
+  const bars = series.kind === "bars";
+  const across = `${bars ? "customdata" : "x"}:${HOVER_FORMATS[chart.x.unit]}`;
+  return {
+    x: series.x.map((x) => place(chart.x, x)),
+    y: series.y,
+    customdata: series.x,
+    text: series.x.map((_, index) => plain(series.labels[index] ?? series.name)),
+    hovertemplate: `%{text}<br>${chart.x.unit === "date" ? "%{x}" : `%{${across}}`}${bars ? "" : ": %{y}"}<extra></extra>`,
+    ...style(series),
+  };
+}
+
+function axis({ title, unit, logarithmic }) {
+  return {
+    title: { text: plain(title), standoff: 8 },
+    type: unit === "date" ? "date" : logarithmic ? "log" : "linear",
+    dtick: logarithmic ? "D2" : undefined,
+    tickformat: TICK_FORMATS[unit],
+    hoverformat: HOVER_FORMATS[unit],
+    gridcolor: GRID,
+    zeroline: false,
+    automargin: true,
+    fixedrange: true,
+  };
+}
+
+function layout(chart) {
+  const rows = chart.rows.length;
+  const label = { showarrow: false, borderpad: 0, yanchor: "bottom" };
+  // Rows are named above their bars, so that a phone has its whole width for the bars.
+  const rowNames = chart.rows.map((name, y) => (
+    { ...label, text: plain(name), xref: "paper", x: 0, xanchor: "left", y: y - 0.25, font: { color: "#1c2733" } }
+  ));
+  const marks = chart.marks.map(({ label: text, x }) => ({ text, x: place(chart.x, x) }));
+  const markNames = marks.map(({ text, x }) => (
+    { ...label, text, x: chart.x.logarithmic ? Math.log10(x) : x, yref: "paper", y: 1 }
+  ));
+  return {
+    height: rows ? 70 + ROW_PX * rows : 290,
+    margin: { l: rows ? 12 : 40, r: 16, t: 18, b: 44 },
+    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: SOFT },
+    showlegend: false,
+    hovermode: "closest",
+    barmode: "overlay",
+    dragmode: false,
+    xaxis: axis(chart.x),
+    yaxis: rows
+      ? { visible: false, fixedrange: true, range: [rows - 0.6, -0.65] }
+      : { ...axis(chart.y), rangemode: "tozero" },
+    annotations: [...rowNames, ...markNames],
+    shapes: marks.map(({ x }) => (
+      { type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: SOFT, width: 1.5, dash: "dot" } }
+    )),
+  };
+}
+
+const drawings = [...document.querySelectorAll("[data-chart]")].map((element) => {
+  const chart = JSON.parse(element.dataset.chart);
+  const traces = chart.series.map((series) => trace(chart, series));
+  const frame = layout(chart);
+  element.style.height = `${frame.height}px`;
+  return Plotly.newPlot(element, traces, frame, { responsive: true, displayModeBar: false });
+});
+Promise.all(drawings).then(() => document.body.classList.add("drawn"));
+
+for (const button of document.querySelectorAll("[data-csv]")) {
+  button.addEventListener("click", () => {
+    const link = document.createElement("a");
+    // Without a byte order mark, Excel does not read the file as UTF-8.
+    link.href = URL.createObjectURL(new Blob(["\ufeff", button.dataset.csv], { type: "text/csv" }));
+    link.download = `${button.dataset.name.toLowerCase().replace(/\W+/g, "-")}.csv`;
+    link.click();
+  });
+}

@@ -1,0 +1,151 @@
+//! The parts that a page is made of. They hold plain text, which the template escapes.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::chart::Chart;
+use crate::report::text;
+
+/// A longer table is cut short on the page, and whole in its download.
+const ROWS_SHOWN: usize = 40;
+
+#[derive(Serialize, Default)]
+pub struct Page {
+    /// The jobs that the page is about.
+    pub subjects: Vec<String>,
+    pub headline: String,
+    pub verdict: String,
+    pub cards: Vec<Card>,
+    pub warnings: Vec<String>,
+    pub sections: Vec<Section>,
+    pub assumptions: Vec<String>,
+    pub command: String,
+    pub version: &'static str,
+}
+
+/// The few figures of one option that a reader should take away.
+#[derive(Serialize)]
+pub struct Card {
+    pub name: String,
+    pub color: &'static str,
+    pub badges: Vec<&'static str>,
+    pub figures: Vec<Figure>,
+}
+
+#[derive(Serialize)]
+pub struct Figure {
+    pub label: String,
+    pub value: String,
+    pub note: String,
+}
+
+impl Figure {
+    pub fn new(label: impl Into<String>, value: String, note: impl Into<String>) -> Self {
+        Self { label: label.into(), value, note: note.into() }
+    }
+}
+
+/// A question, how to read its answer, and the charts and tables that give it.
+#[derive(Serialize)]
+pub struct Section {
+    title: String,
+    guide: String,
+    charts: Vec<Chart>,
+    tables: Vec<Table>,
+}
+
+impl Section {
+    pub fn new(title: impl Into<String>, guide: impl Into<String>) -> Self {
+        Self { title: title.into(), guide: guide.into(), charts: Vec::new(), tables: Vec::new() }
+    }
+
+    pub fn charts(mut self, charts: impl IntoIterator<Item = Chart>) -> Self {
+        self.charts.extend(charts.into_iter().filter(|chart| !chart.is_empty()));
+        self
+    }
+
+    pub fn table(mut self, table: Table) -> Self {
+        self.tables.extend((table.row_count > 0).then_some(table));
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.charts.is_empty() && self.tables.is_empty()
+    }
+}
+
+/// A value as it is shown, and in full precision for the download.
+#[derive(Serialize, Clone, Default)]
+pub struct Cell {
+    shown: String,
+    is_text: bool,
+    #[serde(skip)]
+    value: Value,
+}
+
+impl Cell {
+    pub fn text(text: impl Into<String>) -> Self {
+        let shown = text.into();
+        Self { value: shown.clone().into(), shown, is_text: true }
+    }
+
+    pub fn number(value: impl Into<Option<f64>>, show: fn(f64) -> String) -> Self {
+        let value = value.into();
+        Self { shown: value.map_or("–".into(), show), is_text: false, value: value.into() }
+    }
+
+    pub fn figure(value: impl Into<Option<f64>>) -> Self {
+        Self::number(value, text::figure)
+    }
+
+    pub fn dollars(value: impl Into<Option<f64>>) -> Self {
+        Self::number(value, text::dollars)
+    }
+
+    pub fn share(value: impl Into<Option<f64>>) -> Self {
+        Self::number(value, text::percent)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Table {
+    title: String,
+    /// Whether it stays closed until the reader asks for it.
+    folded: bool,
+    header: Vec<Cell>,
+    rows: Vec<Vec<Cell>>,
+    row_count: usize,
+    /// The header and every row, from which the template makes the download.
+    values: Vec<Vec<Value>>,
+}
+
+impl Table {
+    /// From rows of titled cells. A column that is empty in every row is left out.
+    pub fn new<S: Into<String>>(
+        title: impl Into<String>,
+        rows: impl IntoIterator<Item = Vec<(S, Cell)>>,
+    ) -> Self {
+        let titled: Vec<_> = rows.into_iter().collect();
+        let filled = |column: usize| titled.iter().any(|row| !row[column].1.value.is_null());
+        let kept: Vec<bool> = (0..titled.first().map_or(0, Vec::len)).map(filled).collect();
+        let (mut header, mut rows) = (Vec::new(), Vec::<Vec<Cell>>::new());
+        for row in titled {
+            let row = row.into_iter().zip(&kept).filter_map(|(cell, kept)| kept.then_some(cell));
+            let (titles, cells): (Vec<S>, Vec<Cell>) = row.unzip();
+            header.resize(cells.len(), Cell::default());
+            for ((head, title), cell) in header.iter_mut().zip(titles).zip(&cells) {
+                *head = Cell { is_text: head.is_text || cell.is_text, ..Cell::text(title) };
+            }
+            rows.push(cells);
+        }
+        let values = |row: &Vec<Cell>| row.iter().map(|cell| cell.value.clone()).collect();
+        let (values, row_count) =
+            ([&header].into_iter().chain(&rows).map(values).collect(), rows.len());
+        rows.truncate(ROWS_SHOWN);
+        Self { title: title.into(), folded: false, header, rows, row_count, values }
+    }
+
+    pub fn folded(self) -> Self {
+        Self { folded: true, ..self }
+    }
+}

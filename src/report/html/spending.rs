@@ -1,0 +1,58 @@
+//! Where the time and the money go.
+
+use super::chart::{Axis, Chart, Part, Unit};
+use super::page::{Cell, Section, Table};
+use super::{Choice, Clock};
+use crate::report::text::dollars;
+use crate::run::Bucket;
+
+/// Useful work is green, waste is warm, and waiting is grey.
+pub fn part(bucket: Bucket) -> Part<'static> {
+    match bucket {
+        Bucket::Waiting => ("Waiting for machines", "#c3cbd3"),
+        Bucket::Starting => ("Starting up", "#e6b84f"),
+        Bucket::Training => ("Useful training", "#2f9e7d"),
+        Bucket::Evaluating => ("Evaluating", "#8fd0b8"),
+        Bucket::Lost => ("Work lost and redone", "#d5502b"),
+        Bucket::Checkpoint => ("Saving progress", "#5a9fd4"),
+        Bucket::Repair => ("Repairs", "#8e4a9e"),
+        Bucket::Idle => ("Paid but idle", "#66727e"),
+    }
+}
+
+pub fn section(options: &[Choice], clock: Clock) -> Section {
+    let mut time = Chart::of_bars("Average time", Axis::new(clock.unit, Unit::Plain));
+    let mut money = Chart::of_bars("Average cost", Axis::new("US dollars", Unit::Dollars));
+    let mut rows = Vec::new();
+    for option @ Choice { run, .. } in options {
+        let mut parts: Vec<_> = (run.mean_hours.iter())
+            .map(|(bucket, &hours)| (part(bucket), Some(hours), run.mean_usd[bucket]))
+            .filter(|(_, hours, _)| *hours > Some(0.0))
+            .collect();
+        parts.sort_by_key(|(kind, ..)| *kind != part(Bucket::Training));
+        let at_least = if run.cost_usd.mean_is_lower_bound { "at least " } else { "" };
+        let row = |total: String| format!("{}: {at_least}{total}", option.name());
+        time.stack(
+            row(clock.say(run.wall_clock_h.mean)),
+            parts.iter().filter_map(|&(part, hours, _)| Some((part, clock.read(hours?)))),
+        );
+        money.stack(
+            row(dollars(run.cost_usd.mean)),
+            parts.iter().map(|&(part, _, usd)| (part, usd)),
+        );
+        rows.extend(parts.iter().map(|&((name, _), hours, usd)| {
+            vec![
+                ("Option", Cell::text(option.name())),
+                ("Spent on", Cell::text(name)),
+                ("Hours", Cell::figure(hours)),
+                ("Cost (USD)", Cell::dollars(usd)),
+                ("Share of cost", Cell::share((usd > 0.0).then(|| usd / run.cost_usd.mean))),
+            ]
+        }));
+    }
+    let guide = "Green is the training that you want. The rest is overhead, averaged over all \
+                 simulated runs.";
+    Section::new("Where do the time and the money go?", guide)
+        .charts([time, money])
+        .table(Table::new("Average time and cost by cause", rows).folded())
+}
