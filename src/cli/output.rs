@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::files::OutputFile;
 use crate::report::text::figure;
 use crate::report::{self, CsvStyle, CsvWriter, EXCEL_ROWS, LongTable, Records};
-use crate::study::Answer;
+use crate::study::{Answer, Forecast};
 
 #[derive(ValueEnum, Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Format {
@@ -111,8 +111,12 @@ pub struct Outputs {
     /// For the files.
     style: CsvStyle,
     html: Option<OutputFile>,
-    tables: Vec<(LongTable, PathBuf, OutputFile)>,
+    tables: Vec<TableFile>,
 }
+
+type TableFile = (LongTable, PathBuf, OutputFile);
+type Results<'a> = dyn Iterator<Item = Result<Forecast>> + 'a;
+type Consumer<'a> = Box<dyn FnOnce(&mut Results) -> Result<()> + 'a>;
 
 impl OutputFlags {
     pub fn claim(&self) -> Result<Outputs> {
@@ -142,30 +146,77 @@ pub fn claim(path: &Option<PathBuf>) -> Result<Option<OutputFile>> {
 
 impl Outputs {
     pub fn deliver(&self, answer: &Answer, table: fn(&Answer) -> String) -> Result<()> {
-        self.write_files(answer)?;
-        self.format.print(answer, || Records::of(&answer.results), || table(answer))
-    }
-
-    /// Writes the files that were asked for, and prints nothing.
-    pub fn write_files(&self, answer: &Answer) -> Result<()> {
         for (table, path, file) in &self.tables {
             let fill = |csv: &mut Csv| table.write_csv(&answer.results, csv);
             file.write(|output| write_csv(path.display(), output, self.style, fill))?;
         }
-        let report =
-            |output: &mut dyn Write| report::write_html(answer, &command(), self.style, output);
-        self.html.iter().try_for_each(|file| file.write(report))
+        self.write_report(answer)?;
+        self.format.print(answer, || Records::of(&answer.results), || table(answer))
     }
 
-    /// Whether any file was asked for, which needs all results at once.
+    /// Whether the results of a sweep must come with their trials.
     #[allow(dead_code, reason = "for sweeps")]
-    pub fn wants_files(&self) -> bool {
-        self.html.is_some() || self.wants_trials()
-    }
-
-    /// Whether the results must keep their trials.
     pub fn wants_trials(&self) -> bool {
         !self.tables.is_empty()
+    }
+
+    /// Hands a sweep's results to `print` as they come, and writes the files on the way.
+    #[allow(dead_code, reason = "for sweeps")]
+    pub fn stream(
+        &self,
+        varied_keys: &[String],
+        mut results: impl Iterator<Item = Result<Forecast>>,
+        print: impl FnOnce(&mut dyn Iterator<Item = Forecast>) -> Result<()>,
+    ) -> Result<()> {
+        let mut kept = Vec::new();
+        self.copying(
+            &self.tables,
+            varied_keys,
+            &mut results,
+            Box::new(|results| {
+                let mut outcome = Ok(());
+                let sound =
+                    results.map_while(|result| result.map_err(|error| outcome = Err(error)).ok());
+                let mut light = (sound.fuse())
+                    .map(|result| Forecast { trials: Vec::new(), ..result })
+                    .inspect(|result| kept.extend(self.html.is_some().then(|| result.clone())));
+                print(&mut light)?;
+                // The files need every result, even if the reader of the output has left.
+                if self.html.is_some() || self.wants_trials() {
+                    light.for_each(drop);
+                }
+                outcome
+            }),
+        )?;
+        self.write_report(&Answer { schema: 1, results: kept, verdict: None })
+    }
+
+    /// Copies each result into these tables' files on its way to `next`.
+    fn copying(
+        &self,
+        tables: &[TableFile],
+        varied_keys: &[String],
+        results: &mut Results,
+        next: Consumer,
+    ) -> Result<()> {
+        let [(table, path, file), others @ ..] = tables else { return next(results) };
+        let mut outcome = Ok(());
+        let fill = |csv: &mut Csv| {
+            table.write_header(varied_keys, csv)?;
+            let mut copied = results.enumerate().map(|(index, result)| {
+                let written = table.write_rows(index, result.as_ref().map_err(Error::clone)?, csv);
+                written.map_err(|cause| Error::new(cause).at(path.display())).and(result)
+            });
+            outcome = self.copying(others, varied_keys, &mut copied, next);
+            outcome.clone().map_err(io::Error::other)
+        };
+        let written = file.write(|output| write_csv(path.display(), output, self.style, fill));
+        outcome.and(written)
+    }
+
+    fn write_report(&self, answer: &Answer) -> Result<()> {
+        let Some(file) = &self.html else { return Ok(()) };
+        file.write(|output| report::write_html(answer, &command(), self.style, output))
     }
 }
 

@@ -7,7 +7,6 @@ use enum_map::EnumMap;
 use serde_json::{Map, Value};
 
 use super::csv::CsvWriter;
-use super::records::Records;
 use crate::catalog::short_name;
 use crate::run::{Bucket, Trial};
 use crate::study::{Forecast, Sample};
@@ -37,23 +36,22 @@ pub enum Column {
 }
 
 impl LongTable {
-    /// What an analyst pivots on, a row for each result. Each of the result's rows begins with it.
-    pub fn pivots(results: &[Forecast]) -> Records {
-        Records::of(results.iter().enumerate().map(|(id, result)| {
-            let market = &result.scenario.market;
-            let fixed: [(_, Value); _] = [
-                ("scenario_id", id.into()),
-                ("name", result.name.clone().into()),
-                ("gpu", result.gpu.clone().into()),
-                ("gpus", result.gpus.into()),
-                ("provider", market.provider.as_deref().map(short_name).into()),
-                ("tier", market.tier.map(|tier| tier.name()).into()),
-            ];
-            let mut row: Map<_, _> =
-                fixed.into_iter().map(|(key, value)| (key.into(), value)).collect();
-            row.extend(result.varied.clone());
-            row
-        }))
+    /// What an analyst pivots on. Each row of the result at `index` begins with it.
+    pub fn pivots(index: usize, result: &Forecast) -> Map<String, Value> {
+        let market = &result.scenario.market;
+        let fixed: [(_, Value); _] = [
+            ("scenario_id", result.scenario_id.unwrap_or(index as u64).into()),
+            ("name", result.name.clone().into()),
+            ("gpu", result.gpu.clone().into()),
+            ("gpus", result.gpus.into()),
+            ("provider", market.provider.as_deref().map(short_name).into()),
+            ("tier", market.tier.map(|tier| tier.name()).into()),
+        ];
+        fixed
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .chain(result.varied.clone())
+            .collect()
     }
 
     /// How many rows a result has.
@@ -73,34 +71,56 @@ impl LongTable {
         }
     }
 
+    /// Writes the header, which depends on no result but for the keys that were varied.
+    pub fn write_header(
+        self,
+        varied: &[String],
+        csv: &mut CsvWriter<impl Write>,
+    ) -> io::Result<()> {
+        let varied = varied.iter().map(|key| (key.clone(), Value::Null)).collect();
+        let blank = Forecast { varied, ..Forecast::default() };
+        Self::pivots(0, &blank).keys().try_for_each(|name| csv.text(name))?;
+        self.columns(&blank, 0..0).iter().try_for_each(|(name, _)| csv.text(name))?;
+        csv.end_row()
+    }
+
+    /// Writes the rows of the result at `index`.
+    pub fn write_rows(
+        self,
+        index: usize,
+        result: &Forecast,
+        csv: &mut CsvWriter<impl Write>,
+    ) -> io::Result<()> {
+        let (pivots, rows) = (Self::pivots(index, result), self.rows(result));
+        for first in (0..rows).step_by(BLOCK_ROWS) {
+            let block = first..rows.min(first + BLOCK_ROWS);
+            let columns = self.columns(result, block.clone());
+            for row in 0..block.len() {
+                pivots.values().try_for_each(|value| csv.value(value))?;
+                columns.iter().try_for_each(|(_, column)| match column {
+                    Column::Flags(flags) => csv.value(&flags[row].into()),
+                    Column::Counts(counts) => csv.value(&counts[row].into()),
+                    Column::Numbers(numbers) => csv.number(numbers[row]),
+                })?;
+                csv.end_row()?;
+            }
+        }
+        Ok(())
+    }
+
     /// Writes the header and the rows of all results.
     pub fn write_csv(
         self,
         results: &[Forecast],
         csv: &mut CsvWriter<impl Write>,
     ) -> io::Result<()> {
-        let pivots = Self::pivots(results);
-        let own = results.first().map(|result| self.columns(result, 0..0)).unwrap_or_default();
-        let mut names = pivots.columns.iter().chain(own.iter().map(|(name, _)| name));
-        names.try_for_each(|name| csv.text(name))?;
-        csv.end_row()?;
-        for (index, result) in results.iter().enumerate() {
-            let (pivots, rows) = (pivots.values(index).collect::<Vec<_>>(), self.rows(result));
-            for first in (0..rows).step_by(BLOCK_ROWS) {
-                let block = first..rows.min(first + BLOCK_ROWS);
-                let columns = self.columns(result, block.clone());
-                for row in 0..block.len() {
-                    pivots.iter().try_for_each(|value| csv.value(value))?;
-                    columns.iter().try_for_each(|(_, column)| match column {
-                        Column::Flags(flags) => csv.value(&flags[row].into()),
-                        Column::Counts(counts) => csv.value(&counts[row].into()),
-                        Column::Numbers(numbers) => csv.number(numbers[row]),
-                    })?;
-                    csv.end_row()?;
-                }
-            }
-        }
-        Ok(())
+        let varied: Vec<_> =
+            results.iter().take(1).flat_map(|first| first.varied.keys().cloned()).collect();
+        self.write_header(&varied, csv)?;
+        results
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, result)| self.write_rows(index, result, csv))
     }
 }
 

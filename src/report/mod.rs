@@ -9,7 +9,6 @@ mod records;
 mod step;
 pub mod text;
 mod trace;
-mod trials;
 
 pub use self::csv::{CsvStyle, CsvWriter, EXCEL_ROWS};
 pub use columns::{Column, LongTable};
@@ -18,4 +17,3 @@ pub use forecasts::forecasts_table;
 pub use records::{Records, flatten};
 pub use step::step_table;
 pub use trace::write_trace;
-pub use trials::write_trials;
