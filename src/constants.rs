@@ -122,6 +122,15 @@ impl Constants {
         values
     }
 
+    /// These constants, with each entry of `factors` multiplied in.
+    #[must_use]
+    pub fn times(mut self, factors: &Self) -> Self {
+        for (scope, entries) in &factors.0 {
+            entries.iter().for_each(|(&constant, &factor)| self.scale(scope, constant, factor));
+        }
+        self
+    }
+
     /// Multiplies one entry by `factor`.
     pub fn scale(&mut self, scope: &str, constant: Constant, factor: f64) {
         *self.0.entry(scope.to_owned()).or_default().entry(constant).or_insert(1.0) *= factor;

@@ -1,34 +1,131 @@
 //! Constants fitted to measurements, and the doubt that is left.
+//!
+//! The built-in calibration and a user's come from the same [`fit`]. The built-in one starts from
+//! the [`priors`], and its [`validation`] gives the [`record`] of its errors. A user's starts from
+//! the built-in constants, and what they leave unexplained narrows the [`doubt`].
 
+mod collectives;
 mod doubt;
+mod fit;
+mod measurements;
+mod observation;
+mod pilots;
+mod predict;
+mod priors;
+mod record;
+mod runs;
+mod score;
+mod setting;
+mod stored;
+mod validation;
 
 pub use doubt::Doubt;
+pub use predict::Predictions;
+pub use score::{Score, relative_error};
+pub use stored::CalibrationFile;
+pub use validation::{Fold, Judged};
 
 use std::path::PathBuf;
 
+use doubt::{Doubts, Pilot};
+use fit::Fit;
+use measurements::Measurements;
+use setting::Setting;
+
 use crate::constants::Constants;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files;
+use crate::scenario::Draft;
 use crate::step::{Layout, Training};
+
+/// The built-in constants are already fitted, so pilots may move them by only this share of a prior.
+const PILOT_FREEDOM: f64 = 0.35;
 
 /// What is known about the step model: its constants, and its record against measurements.
 #[derive(Debug, Clone)]
 pub struct Calibration {
     pub constants: Constants,
+    doubts: Doubts,
+}
+
+/// A fit, and how well it does.
+#[derive(Debug, Clone)]
+pub struct Fitted {
+    pub file: CalibrationFile,
+    /// Left-out predictions, which only a fit from the priors has.
+    pub judged: Vec<Judged>,
 }
 
 impl Calibration {
     /// The built-in calibration, corrected by the user's pilots.
-    pub fn with_pilots(_pilots: &[PathBuf]) -> Result<Self> {
-        Ok(Self {
-            constants: files::parse_toml(
-                "constants",
-                include_str!("../../calibration/constants.toml"),
-            )?,
+    pub fn with_pilots(pilots: &[PathBuf]) -> Result<Self> {
+        Self::for_jobs(pilots, &[])
+    }
+
+    /// The same, where a training log among the pilots is a run of one of `jobs`.
+    pub fn for_jobs(pilots: &[PathBuf], jobs: &[Draft]) -> Result<Self> {
+        let mut whole = built_in()?;
+        if !pilots.is_empty() {
+            whole = whole.with(Self::calibrate(pilots, jobs)?.file);
+        }
+        let record =
+            whole.record.ok_or_else(|| Error::new("the built-in calibration has no record"))?;
+        Ok(Self { doubts: Doubts::new(record, &whole.pilots), constants: whole.constants })
+    }
+
+    /// Fits the built-in constants to these files, on top of any calibrations among them.
+    pub fn calibrate(files: &[PathBuf], jobs: &[Draft]) -> Result<Fitted> {
+        let (stored, measurements) = pilots::read(files, jobs, &built_in()?)?;
+        let start = built_in()?.with(stored.clone()).constants;
+        let observations = measurements.observations();
+        let factors = Fit::new(&observations, &start, PILOT_FREEDOM)?.factors();
+        let refitted = start.clone().times(&factors);
+        let pilot = |run: &runs::RunRow| {
+            let (before, after) =
+                (run.with_constants(&start).simulate()?, run.with_constants(&refitted).simulate()?);
+            let measured = run.measured.step_time_s.unwrap_or_default();
+            let setting = Setting::of(&run.training, &after.layout);
+            Ok(Pilot {
+                miss_before: measured / before.seconds(),
+                miss_after: measured / after.seconds(),
+                setting,
+            })
+        };
+        let pilots = measurements.timed_runs().map(pilot).collect::<Result<_>>()?;
+        let new = CalibrationFile { constants: factors, pilots, ..CalibrationFile::default() };
+        Ok(Fitted { file: stored.with(new), judged: Vec::new() })
+    }
+
+    /// Fits every constant afresh, as the built-in ones were, and judges the fit on left-out runs.
+    pub fn calibrate_from_priors(files: &[PathBuf]) -> Result<Fitted> {
+        let start = priors::Priors::built_in()?.start();
+        let mut measurements = Measurements::default();
+        for path in files {
+            measurements.add_table(
+                &path.display().to_string(),
+                &files::read_text(path)?,
+                &start,
+            )?;
+        }
+        let observations = measurements.observations();
+        let fit = Fit::new(&observations, &start, 1.0)?;
+        let constants = start.clone().times(&fit.factors());
+        let runs: Vec<_> =
+            measurements.timed_runs().map(|run| run.with_constants(&constants)).collect();
+        let (record, judged) = validation::validate(&fit, &runs)?;
+        Ok(Fitted {
+            file: CalibrationFile { constants, record: Some(record), ..CalibrationFile::default() }
+                .rounded(),
+            judged,
         })
     }
 
-    pub fn doubt(&self, _training: &Training, _layout: &Layout) -> Doubt {
-        Doubt::default()
+    /// The model's error for one job.
+    pub fn doubt(&self, training: &Training, layout: &Layout) -> Doubt {
+        self.doubts.of(&Setting::of(training, layout))
     }
+}
+
+fn built_in() -> Result<CalibrationFile> {
+    files::parse_toml("built-in calibration", include_str!("../../calibration/constants.toml"))
 }

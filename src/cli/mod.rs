@@ -5,6 +5,7 @@ mod decide;
 mod flags;
 mod forecast;
 mod import;
+mod measure;
 mod output;
 mod progress;
 
@@ -34,6 +35,8 @@ enum Command {
     /// Where do one step's time and memory go?
     Step(forecast::StepCommand),
     #[command(flatten)]
+    Measure(measure::Command),
+    #[command(flatten)]
     Import(import::Command),
     /// The built-in models, GPUs, topologies, offers or stacks
     List(catalog::ListCommand),
@@ -47,6 +50,7 @@ impl Command {
             Self::Run(command) => command.execute(),
             Self::Decide(command) => command.execute(),
             Self::Step(command) => command.execute(),
+            Self::Measure(command) => command.execute(),
             Self::Import(command) => command.execute(),
             Self::List(command) => command.execute(),
             Self::Show(command) => command.execute(),

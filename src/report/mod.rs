@@ -12,8 +12,8 @@ mod trace;
 
 pub use self::csv::{CsvStyle, CsvWriter, EXCEL_ROWS};
 pub use columns::{Column, LongTable};
-pub use html::write_html;
 pub use forecasts::forecasts_table;
+pub use html::write_html;
 pub use records::{Records, flatten};
 pub use step::step_table;
 pub use trace::write_trace;

@@ -94,21 +94,40 @@ impl<'a> Blocks<'a> {
 
     /// A time that the step cannot beat: some stage must be reached, do all its work, and be left.
     pub fn lower_bound_s(&self) -> f64 {
-        let micro_batches = f64::from(self.layout.micro_batches);
+        let (layout, micro_batches) = (&self.layout, f64::from(self.layout.micro_batches));
         let both = |block: &Block| block.passes.values().map(Breakdown::total).sum::<f64>();
+        let alone = |transfer: &Transfer| self.ranks.least_seconds(transfer);
+        let last_sync = |stage: &Stage, direction| {
+            let exposed = stage
+                .syncs
+                .iter()
+                .fold(Transfer::default(), |sum, sync| sum + sync[direction].exposed);
+            alone(&exposed) + alone(&stage.syncs[0][direction].bucket)
+        };
+        // The first stage starts the step with a gather, and ends it with a reduction.
+        let ends_s = last_sync(&self.stages[0], Direction::Forward)
+            + last_sync(&self.stages[0], Direction::Backward);
         let mut longest = 0.0_f64;
-        for team in 0..self.ranks.teams.len() {
+        for (index, column) in self.ranks.columns.iter().enumerate() {
             let mut way_in_and_out = 0.0;
-            for stage in &self.stages {
-                longest = longest.max(
-                    way_in_and_out
-                        + micro_batches * stage.blocks[team].iter().map(both).sum::<f64>(),
+            for (number, stage) in (0..).zip(&self.stages) {
+                let [onward, back] = stage.sends[index].into_array().map(|send| alone(&send));
+                let (onward, back) = (
+                    if number + 1 < layout.pp { onward } else { 0.0 },
+                    if number > 0 { back } else { 0.0 },
                 );
-                way_in_and_out += both(&stage.blocks[team][0]);
+                let blocked =
+                    if layout.vpp == 1 { (micro_batches - 1.0) * (onward + back) } else { 0.0 };
+                let blocks = &stage.blocks[column.team];
+                way_in_and_out += back;
+                longest = longest.max(
+                    way_in_and_out + blocked + micro_batches * blocks.iter().map(both).sum::<f64>(),
+                );
+                way_in_and_out += both(&blocks[0]) + onward;
             }
         }
         let updates = self.stages.iter().flat_map(|stage| &stage.updates).map(Breakdown::total);
-        longest + self.embedding_sync_s + updates.fold(0.0, f64::max)
+        longest + ends_s + self.embedding_sync_s + updates.fold(0.0, f64::max)
     }
 }
 

@@ -73,7 +73,7 @@ impl Memory {
         self.needed() <= self.capacity
     }
 
-    pub(super) fn fullness(&self) -> f64 {
+    pub fn fullness(&self) -> f64 {
         self.needed() / self.capacity
     }
 

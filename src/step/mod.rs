@@ -129,6 +129,16 @@ impl Training {
         Blocks::new(self, layout, &expansion, folding).step(memory)
     }
 
+    /// A time that responds to the constants as the step does, without scheduling a deep pipeline.
+    pub fn rough_seconds(&self, layout: &Layout) -> f64 {
+        let blocks = Blocks::new(self, layout, &Expansion::new(self, layout), Folding::EqualRanks);
+        if layout.chunks() > 2 {
+            blocks.lower_bound_s()
+        } else {
+            pipeline::simulate(&blocks).total()
+        }
+    }
+
     /// The memory of a layout, without its time.
     pub fn memory(&self, layout: &Layout) -> Memory {
         Memory::of(self, layout, &Expansion::new(self, layout))

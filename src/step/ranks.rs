@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Training;
 use super::layout::Layout;
 use crate::hardware::Conditions;
-use crate::network::{Fabric, Group, Placement};
+use crate::network::{Fabric, Group, Placement, Transfer};
 use crate::workload::Axis;
 
 /// Up to this size, replicas that are out of step on a shared link are each simulated.
@@ -191,6 +191,12 @@ impl<'a> Ranks<'a> {
         };
         let fabric = &self.training.fabric;
         fabric.place(pair(first)).worst(fabric.place(pair(first + cell - 1)))
+    }
+
+    /// A transfer's time if it shares its links with no rank but its own.
+    pub fn least_seconds(&self, transfer: &Transfer) -> f64 {
+        let alone = |(link, busy): (_, &f64)| busy / f64::from(self.training.fabric.served(link));
+        transfer.latency_s + transfer.busy_s.iter().map(alone).fold(0.0, f64::max)
     }
 
     /// The fabric as traffic sees it that touches the cell at `offset` in `stage`.

@@ -1,0 +1,94 @@
+//! Rows of a table of collectives, as nccl-tests measures them.
+
+use crate::constants::{Constants, Values};
+use crate::error::{Result, within};
+use crate::files::Row;
+use crate::hardware::{Cluster, Nvlink, NvlinkKind};
+use crate::names::named_enum;
+use crate::network::{Choice, Collective, Fabric, Group};
+use crate::units::parse_bytes;
+
+pub const REQUIRED_COLUMNS: [&str; 4] = ["op", "gpu", "gpus", "bytes"];
+
+named_enum! {
+    /// How the GPUs of a node are joined.
+    pub enum Intra as "link inside a node" {
+        /// NVLink through switches.
+        Nvswitch = "nvswitch",
+        /// NVLink without switches.
+        Nvlink = "nvlink",
+        /// Third-generation PCIe.
+        Pcie3 = "pcie3",
+        /// Fourth-generation PCIe.
+        Pcie4 = "pcie4",
+        /// Fifth-generation PCIe.
+        Pcie5 = "pcie5",
+    }
+}
+
+/// One collective over all GPUs of a cluster.
+#[derive(Debug, Clone)]
+pub struct CollectiveRow {
+    pub suite: String,
+    pub op: Collective,
+    pub bytes: f64,
+    pub cluster: Cluster,
+    pub time_us: Option<f64>,
+}
+
+impl CollectiveRow {
+    pub fn read(row: &Row) -> Result<Self> {
+        let mut cluster = super::runs::cluster(row)?.resolve()?;
+        let node = row.whole("gpus_per_node")?.unwrap_or(cluster.topology().gpus_per_node);
+        let part = &mut cluster.parts[0];
+        let topology = &mut part.topology;
+        let current = topology.nvlink.as_ref().map(|nvlink| nvlink.kind);
+        let island =
+            |kind, gpus| Some(Nvlink { kind, gpus, gb_per_s: None, in_switch_reduction: false });
+        match row.parse("intra")? {
+            Some(Intra::Nvswitch) if current != Some(NvlinkKind::Switch) && node > 1 => {
+                topology.nvlink = island(NvlinkKind::Switch, topology.gpus_per_node);
+            }
+            Some(Intra::Nvlink) if current != Some(NvlinkKind::Mesh) && node > 1 => {
+                topology.nvlink = island(NvlinkKind::Mesh, node.min(topology.gpus_per_node));
+            }
+            Some(Intra::Nvswitch | Intra::Nvlink) | None => {}
+            Some(pcie) => {
+                topology.nvlink.take_if(|nvlink| nvlink.kind != NvlinkKind::Bridge);
+                topology.pcie.generation = Some(3 + pcie as u32 - Intra::Pcie3 as u32);
+            }
+        }
+        topology.validate(&part.gpu)?;
+        let bytes = parse_bytes(row.require("bytes", row.text("bytes"))?)
+            .map_err(|error| error.for_key("bytes"))?;
+        Ok(Self {
+            suite: row.text("suite").unwrap_or_default().into(),
+            op: row.require("op", row.parse("op")?)?,
+            bytes,
+            cluster,
+            time_us: row
+                .number("time_us")?
+                .map(|time| within("time_us", time, 1e-3..=1e12))
+                .transpose()?,
+        })
+    }
+
+    pub fn scopes(&self) -> Vec<String> {
+        self.cluster.topology().scopes(self.cluster.gpu())
+    }
+
+    pub fn values(&self, constants: &Constants) -> Values {
+        constants.values(&self.scopes())
+    }
+
+    pub fn simulate(&self, values: &Values) -> Choice {
+        let (fabric, gpus) = (Fabric::new(&self.cluster, values), self.cluster.gpus());
+        // Neighbours send at once, and the slowest pair is the one that leaves its node.
+        let edge = if gpus > fabric.domain() { fabric.domain() } else { gpus / 2 };
+        let group = match self.op {
+            Collective::SendRecv if gpus > 1 => Group::pair(edge - 1, edge),
+            _ => Group { first: 0, stride: 1, size: gpus },
+        };
+        fabric.choose(self.op, &fabric.place(group), self.bytes)
+    }
+}

@@ -1,0 +1,116 @@
+//! What two runs can have in common, and so which errors of the model they share.
+
+use enum_map::{Enum, EnumMap, enum_map};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::short_name;
+use crate::luck::Cause;
+use crate::step::{Layout, Training};
+use crate::workload::ModelKind;
+
+/// Kinds of model whose errors differ in size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Enum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    Dense,
+    Experts,
+    /// Encoders and image models.
+    Other,
+}
+
+/// The sources of the model's error, from the most widely shared to the least.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Enum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Software,
+    ModelOnSoftware,
+    Gpu,
+    GpuOnSoftware,
+    /// The model, GPU, software and precision together.
+    Job,
+    /// The job, with its sequence length and what each rank does.
+    Layout,
+    /// The layout, with the cluster's size and network and the batch.
+    Scale,
+}
+
+/// The coarse facts of a run, by which the evidence on it is judged.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pairing {
+    pub class: Class,
+    pub stack: String,
+    pub architecture: String,
+    pub gpu: String,
+    /// The model's widths. Its depth changes nothing about a layer.
+    pub shape: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Setting {
+    pub year: u32,
+    pub job: String,
+    pub layout: String,
+    pub scale: String,
+    pub pairing: Pairing,
+}
+
+impl Setting {
+    pub fn of(training: &Training, layout: &Layout) -> Self {
+        let (workload, cluster, model) =
+            (&training.workload, &training.cluster, &training.workload.model);
+        let gpus: Vec<_> = cluster.parts.iter().map(|part| short_name(&part.gpu.name)).collect();
+        let Layout { tp, pp, vpp, cp, ep, zero, micro_batch, recompute, offload, .. } = layout;
+        let network = &cluster.topology().network;
+        let fabric = if cluster.nodes() > 1 {
+            format!(" {} {}", network.kind, network.gbps_per_node.0)
+        } else {
+            String::new()
+        };
+        Self {
+            year: workload.year.clamp(workload.stack.first_year, workload.stack.newest_year),
+            job: workload.precision.to_string(),
+            layout: format!(
+                "{} seq{} tp{tp} pp{pp} vpp{vpp} cp{cp} ep{ep} zero{zero} mb{micro_batch} {recompute} {offload} {}",
+                workload.method, workload.seq_len, workload.compiled
+            ),
+            scale: format!(
+                "{} layers, batch {}, {} GPUs{fabric}",
+                model.layers,
+                workload.global_batch,
+                cluster.gpus()
+            ),
+            pairing: Pairing {
+                class: match model.kind {
+                    ModelKind::Decoder if model.experts > 0 => Class::Experts,
+                    ModelKind::Decoder => Class::Dense,
+                    _ => Class::Other,
+                },
+                stack: short_name(&workload.stack.name).into(),
+                architecture: cluster.gpu().architecture.clone(),
+                gpu: gpus.join("+"),
+                shape: format!("{} {}x{}", model.kind, model.hidden, model.ffn_hidden),
+            },
+        }
+    }
+
+    /// Runs whose causes are equal for a source share that source's error.
+    pub fn causes(&self) -> EnumMap<Source, Cause> {
+        let Pairing { stack, gpu, shape, .. } = &self.pairing;
+        let software = format!("{stack} {}", self.year);
+        let job = format!("{software} {gpu} {shape} {}", self.job);
+        let names = enum_map! {
+            Source::Software => software.clone(),
+            Source::ModelOnSoftware => format!("{software} {shape}"),
+            Source::Gpu => gpu.clone(),
+            Source::GpuOnSoftware => format!("{software} {gpu} {}", self.job),
+            Source::Job => job.clone(),
+            Source::Layout => format!("{job} {}", self.layout),
+            Source::Scale => format!("{job} {} {}", self.layout, self.scale),
+        };
+        names.map(|source, name| {
+            Cause::named(&format!("model error {name}")).numbered(source.into_usize() as u64)
+        })
+    }
+}
