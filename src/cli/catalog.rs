@@ -110,7 +110,7 @@ impl Kind {
     }
 }
 
-fn joined(mut first: Value, rest: &impl Serialize) -> Value {
+pub fn joined(mut first: Value, rest: &impl Serialize) -> Value {
     if let (Value::Object(first), Value::Object(rest)) = (&mut first, json!(rest)) {
         first.extend(rest);
     }

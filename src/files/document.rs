@@ -37,10 +37,7 @@ impl Document {
     /// The document as a tree with lower-case keys.
     pub fn tree(&self) -> Result<Value> {
         let tree = if self.is_json() {
-            serde_json::from_str(&self.text).map_err(|cause| {
-                let place = format!("{}:{}", self.name, cause.line());
-                Error::new(cause).remedy("mend the JSON syntax there").at(place)
-            })?
+            json(&self.name, &self.text)?
         } else {
             let table: toml::Table = toml::from_str(&self.text).map_err(|cause| {
                 Error::new(cause.message().trim())
@@ -80,6 +77,19 @@ impl Document {
         let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         format!("{}:{line}", self.name)
     }
+}
+
+fn json<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|cause| {
+        let place = format!("{name}:{}", cause.line());
+        Error::new(cause).remedy("mend the JSON there").at(place)
+    })
+}
+
+/// Another program's JSON, whose keys are exact. Python writes a bare `NaN`, which becomes null.
+pub fn python_json<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
+    let nulled = |text: String, word| text.replace(word, "null");
+    json(name, &["-Infinity", "Infinity", "NaN"].into_iter().fold(text.to_owned(), nulled))
 }
 
 /// Parses TOML that the program ships or has just made, whose keys are exact.

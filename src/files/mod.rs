@@ -1,12 +1,17 @@
 //! Reading users' files, and writing ours whole or not at all.
 
+mod dates;
 mod document;
+mod numbers;
 mod output;
 mod table;
+mod terminal;
 
-pub use document::{Document, from_text, from_tree, parse_toml};
+pub use dates::{moment, moments};
+pub use document::{Document, from_text, from_tree, parse_toml, python_json};
 pub use output::OutputFile;
-pub use table::{Row, Table};
+pub use table::{Row, Start, Table, column_name};
+pub use terminal::plain;
 
 use std::io::Read;
 use std::path::Path;

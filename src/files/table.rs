@@ -1,15 +1,19 @@
 //! Tables as spreadsheets save them: any separator, any case, titles and empty rows.
 
 use std::path::Path;
+use std::sync::OnceLock;
 use std::{fmt, str::FromStr};
 
 use csv::StringRecord;
 
+use super::numbers::{self, Mark};
 use crate::error::{Error, Result};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How far down the header is looked for.
 const MAX_TITLE_ROWS: usize = 30;
+const MAX_ROWS: usize = 5_000_000;
+const MAX_COLUMNS: usize = 16_384;
 
 /// The rows under a header.
 #[derive(Debug, Clone)]
@@ -19,6 +23,14 @@ pub struct Table {
     pub columns: Vec<String>,
     records: Vec<StringRecord>,
     separator: u8,
+    /// The decimal mark that its cells show, worked out when one of them reads both ways.
+    mark: OnceLock<Option<Mark>>,
+}
+
+/// The row at which a table begins, with the names of its columns.
+pub enum Start {
+    Header(Vec<String>),
+    Data(Vec<String>),
 }
 
 /// One row of a [`Table`], read by column name.
@@ -36,30 +48,57 @@ impl Table {
     /// The header is the first row that has every `required` column, which settles the separator.
     pub fn parse(name: &str, text: &str, required: &[&str]) -> Result<Self> {
         let mut missing = required.to_vec();
+        let found = Self::find(name, text, |cells| {
+            let columns: Vec<String> = cells.iter().copied().map(column_name).collect();
+            let mut absent = required.to_vec();
+            absent.retain(|name| !columns.iter().any(|column| same_column(column, name)));
+            missing = std::cmp::min_by_key(missing.clone(), absent, Vec::len);
+            missing.is_empty().then_some(Start::Header(columns))
+        })?;
+        found.ok_or_else(|| {
+            Error::new(format!("has no column `{}`", missing.join("`, `")))
+                .remedy(format!("the header needs the columns {}", required.join(", ")))
+                .at(name)
+        })
+    }
+
+    /// The table that begins at the first row that `start` knows, if there is one.
+    pub fn find(
+        name: &str,
+        text: &str,
+        mut start: impl FnMut(&[&str]) -> Option<Start>,
+    ) -> Result<Option<Self>> {
         for separator in SEPARATORS {
             let mut builder = csv::ReaderBuilder::new();
             builder.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
             let mut records = (builder.from_reader(text.as_bytes()).into_records())
                 .map_while(|record| record.ok())
-                .filter(|record| record.iter().any(|cell| !cell.is_empty()));
-            for _ in 0..MAX_TITLE_ROWS {
-                let Some(header) = records.next() else { break };
-                let columns: Vec<String> = header.iter().map(column_name).collect();
-                let mut absent = required.to_vec();
-                absent.retain(|name| !columns.iter().any(|column| column == name));
-                if absent.is_empty() {
-                    let records = records.filter(|record| record != &header).collect();
-                    return Self { name: name.into(), columns, records, separator }.checked();
+                .filter(|record| !is_filler(record));
+            let found = records.by_ref().take(MAX_TITLE_ROWS).find_map(|record| {
+                let cells: Vec<_> = record.iter().take(MAX_COLUMNS + 1).collect();
+                (cells.len() <= MAX_COLUMNS).then(|| start(&cells))?.map(|start| (start, record))
+            });
+            let (columns, records): (_, Vec<_>) = match found {
+                Some((Start::Header(columns), header)) => {
+                    (columns, records.filter(|row| *row != header).take(MAX_ROWS + 1).collect())
                 }
-                missing = std::cmp::min_by_key(missing, absent, Vec::len);
-            }
+                Some((Start::Data(columns), first)) => {
+                    (columns, [first].into_iter().chain(records).take(MAX_ROWS + 1).collect())
+                }
+                None => continue,
+            };
+            let table =
+                Self { name: name.into(), columns, records, separator, mark: OnceLock::new() };
+            return table.checked().map(Some);
         }
-        Err(Error::new(format!("has no column `{}`", missing.join("`, `")))
-            .remedy(format!("the header needs the columns {}", required.join(", ")))
-            .at(name))
+        Ok(None)
     }
 
     fn checked(self) -> Result<Self> {
+        if self.records.len() > MAX_ROWS {
+            let cause = format!("has more than the limit of {MAX_ROWS} rows");
+            return Err(Error::new(cause).remedy("keep the rows that matter").at(&self.name));
+        }
         let mut seen = std::collections::BTreeSet::new();
         if let Some(twice) = self.columns.iter().find(|c| !c.is_empty() && !seen.insert(*c)) {
             let cause = format!("has the column `{twice}` twice");
@@ -80,16 +119,64 @@ impl Table {
     }
 
     pub fn has(&self, column: &str) -> bool {
-        self.columns.iter().any(|name| name == column)
+        self.columns.iter().any(|name| same_column(name, column))
     }
 
     pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
         self.records.iter().map(|record| Row { table: self, record })
     }
+
+    /// A column of dates or of Unix times, as seconds since 1970.
+    pub fn moments(&self, column: &str) -> Result<Vec<f64>> {
+        let cell = |row: Row<'_>| {
+            row.require(column, row.text(column)).map(drop).map_err(|e| e.at(row.place()))
+        };
+        self.rows().try_for_each(cell)?;
+        let cells: Vec<_> = self.rows().filter_map(|row| row.text(column)).collect();
+        let moments = super::moments(&cells).map_err(|(index, error)| {
+            error.for_key(column).at(Row { table: self, record: &self.records[index] }.place())
+        })?;
+        Ok(moments.iter().map(|moment| moment.as_duration().as_secs_f64()).collect())
+    }
+
+    /// A cell such as `1,234` is read with the mark that the other cells show.
+    fn number(&self, cell: &str) -> Result<f64> {
+        let wrong = |cause, remedy| Err(Error::new(format!("`{cell}` {cause}")).remedy(remedy));
+        match (numbers::read(cell, Mark::Point), numbers::read(cell, Mark::Comma)) {
+            (Some(point), Some(comma)) if point != comma => {
+                match self.mark.get_or_init(|| numbers::mark_of(self.records.iter().flatten())) {
+                    Some(Mark::Point) => Ok(point),
+                    None if cell.contains('.') => Ok(point),
+                    None if self.separator != b';' => wrong(
+                        "could have a decimal comma or thousands",
+                        "write it without the comma",
+                    ),
+                    _ => Ok(comma),
+                }
+            }
+            (Some(number), _) | (_, Some(number)) => Ok(number),
+            (None, None) => wrong("is not a number", "write digits only, without a unit"),
+        }
+    }
 }
 
-fn column_name(cell: &str) -> String {
-    cell.to_lowercase().split([' ', '-']).filter(|w| !w.is_empty()).collect::<Vec<_>>().join("_")
+/// A row that is empty, a comment or a rule.
+fn is_filler(record: &StringRecord) -> bool {
+    let is_comment = record.len() == 1 && record.as_slice().starts_with('#');
+    is_comment || record.as_slice().chars().all(|c| "-=_+: ".contains(c))
+}
+
+/// A header cell in lower case, with `_` between its words.
+pub fn column_name(cell: &str) -> String {
+    let lower =
+        cell.to_lowercase().replace('$', " usd ").replace('€', " eur ").replace('£', " gbp ");
+    let words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_")
+}
+
+/// `SpotPrice` is `spot_price`.
+fn same_column(a: &str, b: &str) -> bool {
+    a.bytes().filter(|byte| *byte != b'_').eq(b.bytes().filter(|byte| *byte != b'_'))
 }
 
 impl<'a> Row<'a> {
@@ -105,8 +192,8 @@ impl<'a> Row<'a> {
 
     /// The cell, unless it is empty or its column is absent.
     pub fn text(&self, column: &str) -> Option<&'a str> {
-        let index = self.table.columns.iter().position(|name| name == column)?;
-        let blanks = ["", "n/a", "na", "null", "-"];
+        let index = self.table.columns.iter().position(|name| same_column(name, column))?;
+        let blanks = ["", "n/a", "#n/a", "na", "null", "-", "–", "—"];
         self.record.get(index).filter(|cell| !blanks.iter().any(|b| cell.eq_ignore_ascii_case(b)))
     }
 
@@ -115,10 +202,17 @@ impl<'a> Row<'a> {
     }
 
     pub fn number(&self, column: &str) -> Result<Option<f64>> {
-        let decimal_comma = self.table.separator == b';';
-        self.convert(column, "a number, without thousands separators", |cell| {
-            let plain = if decimal_comma { cell.replace(',', ".") } else { cell.to_owned() };
-            plain.parse().ok().filter(|number: &f64| number.is_finite())
+        self.text(column)
+            .map(|cell| self.table.number(cell))
+            .transpose()
+            .map_err(|e| e.for_key(column))
+    }
+
+    /// Dollars an hour, with or without the unit.
+    pub fn usd(&self, column: &str) -> Result<Option<f64>> {
+        let amount = self.text(column).map(numbers::without_currency);
+        amount.map(|cell| self.table.number(cell)).transpose().map_err(|error| {
+            error.remedy("write it in US dollars an hour, like 2.69").for_key(column)
         })
     }
 

@@ -1,9 +1,36 @@
 //! Other tools' files, in runcast's form.
 
-use crate::error::Result;
-use crate::workload::ModelSpec;
+mod config;
+mod gpu_name;
+mod log;
+mod nccl;
+mod prices;
+mod topology;
+mod trace;
 
-/// Whatever names a model, with the name by which it can be loaded again.
-pub fn model(name: &str) -> Result<(String, ModelSpec)> {
-    ModelSpec::load(name)
+pub use config::model;
+pub use log::{Log, Stated, training_log};
+pub use nccl::{NcclHints, Timing, nccl};
+pub use prices::{Basis, PriceHints, Prices, prices};
+pub use topology::Survey;
+pub use trace::{History, history, trace};
+
+use std::path::Path;
+
+/// The middle value, or the mean of the two in the middle.
+fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut sorted: Vec<f64> = values.into_iter().collect();
+    sorted.sort_by(f64::total_cmp);
+    let upper = *sorted.get(sorted.len() / 2)?;
+    Some(upper.midpoint(sorted[(sorted.len() - 1) / 2]))
+}
+
+/// Without the noise that sums and quotients leave in the last digits.
+fn rounded(value: f64) -> f64 {
+    (value * 1e6).round() / 1e6
+}
+
+/// A file's name without its folder, which would mean nothing to whoever gets the result.
+pub fn file_name(path: &str) -> &str {
+    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
 }

@@ -239,8 +239,10 @@ impl ModelSpec {
 }
 
 impl Model {
+    pub const MAX_LAYERS: u32 = 2048;
+
     fn validate(&self) -> Result<()> {
-        within("layers", self.layers, 1..=2048)?;
+        within("layers", self.layers, 1..=Self::MAX_LAYERS)?;
         within("heads", self.heads, 1..=1 << 14)?;
         within("kv_heads", self.kv_heads, 1..=self.heads)?;
         within("head_dim", self.head_dim, 1..=1 << 14)?;
@@ -251,6 +253,14 @@ impl Model {
         within("expert_ffn_hidden", self.expert_ffn_hidden, self.experts.min(1)..=1 << 23)?;
         within("dense_layers", self.dense_layers, 0..=self.layers)?;
         within("mtp_layers", self.mtp_layers, 0..=16)?;
+        within("shared_expert_ffn_hidden", self.shared_expert_ffn_hidden, 0..=1 << 23)?;
+        within("positions", self.positions, 0..=1 << 24)?;
+        within("classes", self.classes, 0..=1 << 24)?;
+        if let Some(latent) = self.latent {
+            within("latent.query_rank", latent.query_rank, 0..=1 << 20)?;
+            within("latent.kv_rank", latent.kv_rank, 1..=1 << 20)?;
+            within("latent.rotary_dim", latent.rotary_dim, 0..=1 << 14)?;
+        }
         if !self.kind.reads_text() {
             within("image_size", self.image_size, 32..=8192)?;
         }

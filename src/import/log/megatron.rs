@@ -1,0 +1,159 @@
+//! Megatron-LM and NeMo, which time their own steps.
+
+use std::collections::BTreeMap;
+
+use super::{Log, Stated, Stretch, count, count_after, leading_number, number_after, period};
+use crate::error::Result;
+use crate::hardware::Precision;
+use crate::import::median;
+use crate::workload::ModelSpec;
+
+/// The labels of a step's time, with their unit in seconds.
+const STEP_TIMES: [(&str, f64); 4] = [
+    ("elapsed time per iteration (ms)", 1e-3),
+    ("elapsed time per iteration (s)", 1.0),
+    ("train_step_timing in s", 1.0),
+    ("train_step_timing", 1.0),
+];
+const PAUSES: [&str; 2] = ["validation loss at", "saving checkpoint at"];
+
+pub fn read(text: &str) -> Result<Option<Log>> {
+    let mut stretches: Vec<Stretch> = Vec::new();
+    let (mut evaluations, mut saves, mut pauses) = (Vec::new(), Vec::new(), [vec![], vec![]]);
+    let mut arguments = Arguments::default();
+    let (mut last_step, mut batch, mut has_pause, mut has_begun) = (None, None, false, false);
+    for line in text.lines() {
+        let time =
+            STEP_TIMES.iter().find_map(|(label, unit)| Some(number_after(line, label)? * unit));
+        let Some(seconds_each) = time else {
+            evaluations.extend(timer(line, "evaluate"));
+            saves.extend(timer(line, "save-checkpoint"));
+            for (label, steps) in PAUSES.iter().zip(&mut pauses).filter(|(l, _)| line.contains(**l))
+            {
+                steps.extend(number_after(line, &format!("{label} iteration")));
+                has_pause = true;
+            }
+            has_begun |= line.contains("before the start of training step");
+            arguments.add(line);
+            continue;
+        };
+        let step = number_after(line, "global_step").or_else(|| number_after(line, "iteration"));
+        if step.is_some() && step == last_step {
+            continue;
+        }
+        // While the batch ramps up, steps are not those of the run.
+        let stated = count_after(line, "global batch size")
+            .or_else(|| count_after(line, "global_batch_size"));
+        if stated.is_some() && std::mem::replace(&mut batch, stated) != stated {
+            stretches.iter_mut().for_each(|earlier| earlier.is_first = true);
+            stretches.dedup_by(|later, earlier| {
+                earlier.steps = earlier.steps.saturating_add(later.steps);
+                true
+            });
+        }
+        let advance = step.zip(last_step).map(|(step, last)| step - last).filter(|by| *by > 0.0);
+        let is_first = has_begun || (step.is_some() || stretches.is_empty()) && advance.is_none();
+        let steps = advance.unwrap_or(1.0) as u64;
+        stretches.push(Stretch { steps, seconds_each, is_first, has_pause });
+        (last_step, has_pause, has_begun) = (step, false, false);
+    }
+    if stretches.is_empty() {
+        return Ok(None);
+    }
+    let mut run = arguments.stated();
+    run.global_batch = batch.or(run.global_batch);
+    run.gpus = run.gpus.or_else(|| count_after(text, "using world size"));
+    Ok(Some(Log {
+        evaluation_time_s: median(evaluations),
+        evaluation_every_steps: arguments.count("eval_interval").or(period(&pauses[0])),
+        save_time_s: median(saves),
+        save_every_steps: arguments.count("save_interval").or(period(&pauses[1])),
+        run,
+        ..Log::of_stretches("megatron", &stretches)?
+    }))
+}
+
+/// The slowest rank's seconds, from `name ....: (min, max)` or `name: time`, in milliseconds.
+fn timer(line: &str, name: &str) -> Option<f64> {
+    let value = line.split_once(name)?.1.trim_start_matches([' ', '.']).strip_prefix(':')?;
+    let slowest =
+        value.split_once(", ").filter(|_| value.contains('(')).map_or(value, |(_, max)| max);
+    leading_number(slowest).map(|milliseconds| milliseconds / 1e3)
+}
+
+/// The table of `name ...... value` that Megatron prints as it starts.
+#[derive(Default)]
+struct Arguments<'a>(BTreeMap<&'a str, &'a str>);
+
+impl<'a> Arguments<'a> {
+    fn add(&mut self, line: &'a str) {
+        let mut words = line.split_whitespace().rev();
+        if let (Some(value), Some(dots), Some(name)) = (words.next(), words.next(), words.next())
+            && dots.bytes().all(|byte| byte == b'.')
+        {
+            self.0.insert(name, value);
+        }
+    }
+
+    fn text(&self, name: &str) -> Option<&'a str> {
+        self.0.get(name).copied().filter(|value| *value != "none")
+    }
+
+    fn count(&self, name: &str) -> Option<u32> {
+        self.text(name).and_then(leading_number).and_then(count)
+    }
+
+    fn flag(&self, name: &str) -> Option<bool> {
+        self.text(name).and_then(|value| value.parse().ok())
+    }
+
+    fn stated(&self) -> Stated {
+        let is_on = |name| self.flag(name) == Some(true);
+        let precision = match (self.text("fp8"), self.text("fp8_recipe")) {
+            _ if self.text("fp4").is_some() => Some(Precision::Nvfp4),
+            (Some(_), Some("mxfp8")) => Some(Precision::Mxfp8),
+            (Some(_), _) => Some(Precision::Fp8),
+            _ if is_on("bf16") => Some(Precision::Bf16),
+            _ => is_on("fp16").then_some(Precision::Fp16),
+        };
+        let is_sharded =
+            ["use_torch_fsdp2", "use_custom_fsdp", "use_megatron_fsdp"].into_iter().any(is_on);
+        Stated {
+            gpus: self.count("world_size"),
+            global_batch: self.count("global_batch_size"),
+            micro_batch: self.count("micro_batch_size"),
+            seq_len: self.count("seq_length"),
+            tp: self.count("tensor_model_parallel_size"),
+            pp: self.count("pipeline_model_parallel_size"),
+            cp: self.count("context_parallel_size"),
+            ep: self.count("expert_model_parallel_size"),
+            zero: is_sharded.then_some(3).or(self.flag("use_distributed_optimizer").map(u32::from)),
+            precision,
+            recompute: self.0.get("recompute_granularity").map(|level| (*level).into()),
+            shape: self.shape(),
+            gpu: None,
+        }
+    }
+
+    /// Only a plain decoder: the table does not say in full how experts or latent attention are laid out.
+    fn shape(&self) -> Option<ModelSpec> {
+        if self.text("num_experts").is_some() || self.flag("multi_latent_attention") == Some(true) {
+            return None;
+        }
+        let is_grouped = self.flag("group_query_attention") == Some(true);
+        let is_learned = self.text("position_embedding_type") == Some("learned_absolute");
+        Some(ModelSpec {
+            layers: Some(self.count("num_layers")?),
+            hidden: Some(self.count("hidden_size")?),
+            heads: Some(self.count("num_attention_heads")?),
+            kv_heads: self.count("num_query_groups").filter(|_| is_grouped),
+            head_dim: self.count("kv_channels"),
+            ffn_hidden: self.count("ffn_hidden_size"),
+            gated_mlp: Some(self.flag("swiglu") == Some(true)),
+            vocab: Some(self.count("padded_vocab_size").or(self.count("vocab_size"))?),
+            tied_embeddings: Some(self.flag("untie_embeddings_and_output_weights") != Some(true)),
+            positions: self.count("max_position_embeddings").filter(|_| is_learned),
+            ..ModelSpec::default()
+        })
+    }
+}

@@ -1,0 +1,167 @@
+//! Training logs: the steady step time, kept apart from warm-up, evaluation and saves.
+
+mod megatron;
+mod scenario;
+mod titan;
+mod trainer;
+
+use serde::{Deserialize, Serialize};
+
+use super::{median, rounded};
+use crate::error::{Error, Result, within};
+use crate::files;
+use crate::hardware::Precision;
+use crate::workload::ModelSpec;
+
+/// Leading steps this much slower than the later ones are still warming up.
+const WARM_UP_RATIO: f64 = 1.1;
+/// A mean this far above the median means stalls that the user should hear of.
+const STALL_RATIO: f64 = 1.05;
+
+/// What a training log measured.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Log {
+    /// The stack that wrote it; empty if unknown.
+    pub stack: String,
+    pub step_time_s: f64,
+    /// Whether the step time includes pauses that the log does not time.
+    pub upper_bound: bool,
+    pub steps_measured: u64,
+    pub warm_up_steps: u64,
+    pub evaluation_time_s: Option<f64>,
+    pub evaluation_every_steps: Option<u32>,
+    pub save_time_s: Option<f64>,
+    pub save_every_steps: Option<u32>,
+    #[serde(flatten)]
+    pub run: Stated,
+    pub notes: Vec<String>,
+}
+
+/// What a log states about its run, under the column names of a table of runs.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stated {
+    pub gpu: Option<String>,
+    pub gpus: Option<u32>,
+    pub global_batch: Option<u32>,
+    pub micro_batch: Option<u32>,
+    pub seq_len: Option<u32>,
+    pub tp: Option<u32>,
+    pub pp: Option<u32>,
+    pub cp: Option<u32>,
+    pub ep: Option<u32>,
+    pub zero: Option<u32>,
+    pub precision: Option<Precision>,
+    pub recompute: Option<String>,
+    pub shape: Option<ModelSpec>,
+}
+
+/// Reads a Megatron, NeMo, torchtitan or Hugging Face Trainer log; `None` for any other text.
+pub fn training_log(name: &str, text: &str) -> Result<Option<Log>> {
+    let read = || {
+        if let Some(saved) = scenario::read(name, text)? {
+            return Ok(Some(saved));
+        }
+        if text.trim_start().starts_with('{') && text.contains("\"log_history\"") {
+            return trainer::read_state(name, text).map(Some);
+        }
+        let mut text = files::plain(text);
+        text.make_ascii_lowercase();
+        [megatron::read, titan::read, trainer::read_console]
+            .iter()
+            .find_map(|read| read(&text).transpose())
+            .transpose()
+    };
+    let checked = |mut log: Log| {
+        log.step_time_s = within("step_time_s", rounded(log.step_time_s), 1e-6..=1e6)?;
+        for pause in [&mut log.evaluation_time_s, &mut log.save_time_s] {
+            *pause = pause.map(rounded).filter(|seconds| (0.0..=1e7).contains(seconds));
+        }
+        Ok(log)
+    };
+    read().and_then(|log| log.map(checked).transpose()).map_err(|error: Error| error.at(name))
+}
+
+/// The steps between two lines of a log.
+#[derive(Debug, Clone, Copy)]
+struct Stretch {
+    steps: u64,
+    seconds_each: f64,
+    /// Whether the run started, or started again, in it.
+    is_first: bool,
+    /// Whether an evaluation or a save fell into it.
+    has_pause: bool,
+}
+
+impl Log {
+    /// The median of the stretches after warm-up that no pause fell into.
+    fn of_stretches(stack: &str, stretches: &[Stretch]) -> Result<Self> {
+        let times = |some: &[Stretch]| some.iter().map(|s| s.seconds_each).collect::<Vec<_>>();
+        let steps = |some: &[Stretch]| some.iter().map(|s| s.steps).fold(0, u64::saturating_add);
+        let later = median(times(&stretches[stretches.len() / 2..])).unwrap_or(0.0);
+        let is_warming = |s: &&Stretch| s.is_first || s.seconds_each > WARM_UP_RATIO * later;
+        let (warm_up, rest) = stretches.split_at(stretches.iter().take_while(is_warming).count());
+        let mut steady: Vec<_> = rest.iter().copied().filter(|s| !s.is_first).collect();
+        let upper_bound = steady.iter().all(|stretch| stretch.has_pause);
+        steady.retain(|stretch| upper_bound || !stretch.has_pause);
+        let step_time_s = median(times(&steady)).ok_or_else(|| {
+            Error::new("times no step after the warm-up").remedy("let the run log a few more steps")
+        })?;
+        let mut notes = Vec::new();
+        let mean = times(&steady).iter().sum::<f64>() / steady.len() as f64;
+        if mean > STALL_RATIO * step_time_s {
+            notes.push(format!(
+                "Some steps stall: the mean step takes {mean:.4} s, {:.0}% more than the median.",
+                100.0 * (mean / step_time_s - 1.0)
+            ));
+        }
+        if upper_bound {
+            notes.push("An evaluation or a save fell between every two timed lines.".into());
+        }
+        if steady.len() < 3 {
+            notes.push(
+                "Fewer than three lines time steady steps; the run may still be warming up.".into(),
+            );
+        }
+        let (steps_measured, warm_up_steps) = (steps(&steady), steps(warm_up));
+        let stack = stack.into();
+        Ok(Self {
+            stack,
+            step_time_s,
+            upper_bound,
+            steps_measured,
+            warm_up_steps,
+            notes,
+            ..Self::default()
+        })
+    }
+}
+
+/// The number that `text` starts with, after any punctuation. Commas may group its digits.
+fn leading_number(text: &str) -> Option<f64> {
+    let text = text.trim_start_matches([' ', '\t', ':', '=', '(', '\'', '"']);
+    let end = text.find(|c: char| !c.is_ascii_digit() && !".,e+-".contains(c));
+    let digits = text[..end.unwrap_or(text.len())].trim_end_matches(['.', ',', 'e', '-']);
+    let is_grouped = digits.split(['.']).next()?.split(',').skip(1).all(|group| group.len() == 3);
+    digits.replace(',', "").parse().ok().filter(|number: &f64| is_grouped && number.is_finite())
+}
+
+/// The first number that directly follows `label`.
+fn number_after(text: &str, label: &str) -> Option<f64> {
+    text.match_indices(label).find_map(|(at, _)| leading_number(&text[at + label.len()..]))
+}
+
+fn count_after(text: &str, label: &str) -> Option<u32> {
+    number_after(text, label).and_then(count)
+}
+
+fn count(number: f64) -> Option<u32> {
+    (number.fract() == 0.0 && (1.0..=1e9).contains(&number)).then_some(number as u32)
+}
+
+/// The usual distance between the steps at which something happened.
+fn period(steps: &[f64]) -> Option<u32> {
+    let gaps = steps.windows(2).map(|pair| pair[1] - pair[0]).filter(|gap| *gap > 0.0);
+    median(gaps).map(f64::round).and_then(count)
+}

@@ -1,0 +1,137 @@
+//! torchtitan, which prints a timestamp and one GPU's tokens a second, but no step time.
+
+use super::{Log, Stated, Stretch, count, count_after, leading_number, number_after, period};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::hardware::Precision;
+use crate::import::{gpu_name, median};
+
+pub fn read(text: &str) -> Result<Option<Log>> {
+    let Some(first) = text.lines().find(|line| step_of(line).is_some()) else { return Ok(None) };
+    let run = stated(text);
+    let gpu_tokens = (run.global_batch.zip(run.seq_len).zip(run.gpus))
+        .map(|((batch, length), gpus)| f64::from(batch) * f64::from(length) / f64::from(gpus));
+    let mut stretches = Vec::new();
+    let (mut evaluations, mut saves, mut evaluated, mut saved) = (vec![], vec![], vec![], vec![]);
+    let (mut last, mut resumed_at, mut has_pause) = (None::<(f64, Option<f64>)>, None, false);
+    // Every rank may print the same lines, so one rank speaks for all.
+    let speaker = rank_of(first);
+    for line in text.lines().filter(|line| rank_of(line) == speaker) {
+        if line.contains("training starts at step") {
+            last = None;
+        } else if line.contains("validate step") {
+            evaluations
+                .extend(clock(line).zip(resumed_at).map(|(end, start): (f64, f64)| end - start));
+            evaluated.extend(last.map(|(step, _)| step));
+            has_pause = true;
+        } else if line.contains("finished saving") || line.contains("finished staging") {
+            saves.extend(line.rsplit_once("in ").and_then(|(_, seconds)| leading_number(seconds)));
+            saved.extend(last.map(|(step, _)| step));
+            (has_pause, resumed_at) = (true, clock(line));
+        } else if let Some(step) =
+            step_of(line).filter(|step| last.is_none_or(|(at, _)| at != *step))
+        {
+            let now = clock(line);
+            let before = last.filter(|(earlier, _)| *earlier < step);
+            let steps = before.map_or(1.0, |(earlier, _)| step - earlier);
+            let by_clock = before.and_then(|(_, then)| Some((now? - then?) / steps));
+            let rate = number_after(line, "tps").or_else(|| number_after(line, "wps"));
+            let by_rate = gpu_tokens.zip(rate).map(|(tokens, rate)| tokens / rate);
+            let is_first = before.is_none();
+            let seconds = by_clock.or(by_rate).filter(|s| *s > 0.0).or(is_first.then_some(0.0));
+            let steps = steps as u64;
+            stretches.extend(seconds.map(|seconds_each| Stretch {
+                steps,
+                seconds_each,
+                is_first,
+                has_pause,
+            }));
+            (last, resumed_at, has_pause) = (Some((step, now)), now, false);
+        }
+    }
+    if clock(first).is_none() && gpu_tokens.is_none() {
+        return Err(Error::new("has neither timestamps nor the tokens in a step")
+            .remedy("keep whole lines, or the lines that state the device mesh and the batch"));
+    }
+    Ok(Some(Log {
+        evaluation_time_s: median(evaluations),
+        evaluation_every_steps: period(&evaluated),
+        save_time_s: median(saves),
+        save_every_steps: period(&saved),
+        run,
+        ..Log::of_stretches("torchtitan", &stretches)?
+    }))
+}
+
+fn step_of(line: &str) -> Option<f64> {
+    let is_report = line.contains("loss:") && (line.contains("tps:") || line.contains("wps:"));
+    (is_report && !line.contains("validate step")).then(|| number_after(line, "step:"))?
+}
+
+fn rank_of(line: &str) -> Option<f64> {
+    leading_number(line.trim_start().strip_prefix("[rank")?)
+}
+
+/// Seconds, from the first `2025-01-31 14:30:00,123` of the line.
+fn clock(line: &str) -> Option<f64> {
+    let (dash, _) = line.match_indices('-').find(|(at, _)| {
+        *at >= 4
+            && line.as_bytes().get(at + 3) == Some(&b'-')
+            && line.as_bytes().get(at + 9) == Some(&b':')
+    })?;
+    let seconds = line.get(dash + 9..)?;
+    let end = seconds.find(|c: char| !c.is_ascii_digit() && !":,.".contains(c));
+    let stamp = line.get(dash - 4..dash + 9 + end.unwrap_or(seconds.len()))?;
+    Some(files::moment(stamp.trim_end_matches([':', ',']))?.as_duration().as_secs_f64())
+}
+
+fn stated(text: &str) -> Stated {
+    let line_after = |label| text.split_once(label).and_then(|(_, rest)| rest.lines().next());
+    let mesh = mesh(text);
+    let size = |axis| {
+        (!mesh.is_empty())
+            .then(|| mesh.iter().find(|(name, _)| *name == axis).map_or(1, |(_, size)| *size))
+    };
+    // Expert groups reuse the ranks of the other axes.
+    let axes = mesh.iter().filter(|(name, _)| !["ep", "etp"].contains(name));
+    let gpus = axes.map(|(_, size)| f64::from(*size)).reduce(|a, b| a * b).and_then(count);
+    let recompute = line_after("applied ").and(
+        ["selective", "full"]
+            .into_iter()
+            .find(|level| text.contains(&format!("applied {level} activation checkpointing"))),
+    );
+    let is_sharded = text.contains("applied fsdp") || text.contains("applied hsdp");
+    let local_batch = count_after(text, "local batch size");
+    Stated {
+        gpu: line_after("cuda capacity:")
+            .and_then(|line| {
+                gpu_name::recognise(line.split(" with ").next()?, number_after(line, " with"))
+            })
+            .map(|gpu| gpu.name.into()),
+        gpus,
+        global_batch: count_after(text, "global batch size"),
+        micro_batch: local_batch.filter(|_| size("pp") == Some(1)),
+        seq_len: count_after(text, "sequence length"),
+        tp: size("tp"),
+        pp: size("pp"),
+        cp: size("cp"),
+        ep: size("ep").filter(|size| *size > 1),
+        zero: is_sharded.then_some(3),
+        precision: line_after("float8 ").filter(|line| line.contains("training active")).map(
+            |line| {
+                if line.contains("rowwise") { Precision::Fp8Rowwise } else { Precision::Fp8 }
+            },
+        ),
+        recompute: recompute.map(String::from),
+        shape: None,
+    }
+}
+
+/// The axes in `['dp_shard', 'tp'], [4, 2]` or in `pp=1, dp_shard=4, tp=2`.
+fn mesh(text: &str) -> Vec<(&str, u32)> {
+    let line = text.split_once("device mesh with").and_then(|(_, rest)| rest.lines().next());
+    let words = line.unwrap_or("").split(|c: char| !c.is_alphanumeric() && c != '_');
+    let words = words.filter(|word| !word.is_empty() && *word != "parallelism");
+    let (sizes, names): (Vec<_>, Vec<_>) = words.partition(|word| word.parse::<u32>().is_ok());
+    names.into_iter().zip(sizes.iter().filter_map(|size| size.parse().ok())).collect()
+}

@@ -1,0 +1,233 @@
+//! The Hugging Face Trainer: its `trainer_state.json`, and what it prints.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Log, Stretch, count, count_after, leading_number, number_after, period};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::import::median;
+
+/// One report: losses, or the metrics of an evaluation, or those of the whole run.
+#[derive(Default, Deserialize)]
+struct Entry(BTreeMap<String, Value>);
+
+impl Entry {
+    fn get(&self, key: &str) -> Option<f64> {
+        self.0.get(key)?.as_f64()
+    }
+
+    /// Seconds of evaluation and prediction, of any number of data sets.
+    fn pause(&self) -> f64 {
+        let is_pause = |key: &&String| key.ends_with("_runtime") && *key != "train_runtime";
+        self.0.keys().filter(is_pause).filter_map(|key| self.get(key)).sum()
+    }
+
+    /// The seconds since training began, at a step.
+    fn progress(&self) -> Option<(f64, f64)> {
+        self.get("step").zip(self.get("train_runtime"))
+    }
+}
+
+pub fn read_state(name: &str, text: &str) -> Result<Log> {
+    #[derive(Deserialize)]
+    struct State {
+        log_history: Vec<Entry>,
+        save_steps: Option<f64>,
+    }
+    let state: State = files::python_json(name, text)?;
+    let log = of_history(&state.log_history)?;
+    Ok(Log { save_every_steps: state.save_steps.and_then(count), ..log })
+}
+
+fn of_history(history: &[Entry]) -> Result<Log> {
+    let stretches = stretches(history);
+    let log =
+        if stretches.len() > 2 { Log::of_stretches("hf", &stretches)? } else { of_total(history)? };
+    Ok(with_evaluations(log, history))
+}
+
+/// A Trainer that counts tokens also stamps each report with the time so far.
+fn stretches(history: &[Entry]) -> Vec<Stretch> {
+    let (mut stretches, mut last, mut paused) = (Vec::new(), None::<(f64, f64)>, 0.0);
+    for entry in history {
+        paused += entry.pause();
+        let Some((step, time)) = entry.progress().filter(|_| entry.get("loss").is_some()) else {
+            continue;
+        };
+        let before = last.filter(|(earlier, then)| *earlier < step && *then < time);
+        let (steps, seconds) = before.map_or((step, time), |(at, then)| (step - at, time - then));
+        let seconds_each = (seconds - paused) / steps;
+        stretches.push(Stretch {
+            steps: steps as u64,
+            seconds_each,
+            is_first: before.is_none(),
+            has_pause: false,
+        });
+        (last, paused) = (Some((step, time)), 0.0);
+    }
+    stretches
+}
+
+/// The whole run's time, less the pauses that were logged before it ended.
+fn of_total(history: &[Entry]) -> Result<Log> {
+    let last =
+        history.iter().enumerate().rev().find_map(|(at, entry)| Some((at, entry.progress()?)));
+    let Some((end, (steps, seconds))) = last else {
+        return Err(Error::new(
+            "holds no training time: the Trainer adds `train_runtime` as a run ends",
+        )
+        .remedy(
+            "use the trainer_state.json saved after training, or the output with its progress bar",
+        ));
+    };
+    let mut notes = vec![
+        "The step time is an upper bound: the Trainer does not time warm-up and saves.".into(),
+    ];
+    let resumed = resumed_at(&history[..end], &history[end]).unwrap_or(0.0);
+    if resumed > 0.0 {
+        notes
+            .push(format!("The mean loss shows that the timed session resumed at step {resumed}."));
+    }
+    let is_earlier =
+        |entry: &Entry| entry.get("step").is_some_and(|step| step <= resumed && resumed > 0.0);
+    let start = history[..end].iter().rposition(is_earlier).map_or(0, |at| at + 1);
+    let paused: f64 = history[start..end].iter().map(Entry::pause).sum();
+    if paused >= seconds {
+        return Err(Error::new(
+            "logs more evaluation than training time, so it joins several sessions",
+        )
+        .remedy("use the log of a run that was not resumed"));
+    }
+    Ok(Log {
+        stack: "hf".into(),
+        step_time_s: (seconds - paused) / (steps - resumed),
+        upper_bound: true,
+        steps_measured: (steps - resumed) as u64,
+        notes,
+        ..Log::default()
+    })
+}
+
+/// A resumed run times only its last session but counts every step. So does its `train_loss`,
+/// which is that session's losses over all steps, and so tells where the session began.
+fn resumed_at(history: &[Entry], total: &Entry) -> Option<f64> {
+    let target = total.get("train_loss")? * total.get("step")?;
+    let losses: Vec<_> = history.iter().filter_map(|e| e.get("step").zip(e.get("loss"))).collect();
+    let tail =
+        losses.last().map(|(step, loss)| (total.get("step").unwrap_or(0.0) - step) * loss)?;
+    let sums = losses.windows(2).rev().scan(tail, |sum, pair| {
+        *sum += (pair[1].0 - pair[0].0) * pair[1].1;
+        Some((pair[0].0, *sum))
+    });
+    let sums: Vec<_> = sums.collect();
+    let whole = sums.last()?.1 + losses[0].0 * losses[0].1;
+    let (step, sum) =
+        sums.into_iter().min_by(|a, b| (a.1 - target).abs().total_cmp(&(b.1 - target).abs()))?;
+    (target < 0.95 * whole && (sum / target - 1.0).abs() < 0.01).then_some(step)
+}
+
+fn with_evaluations(log: Log, history: &[Entry]) -> Log {
+    // Reports that follow each other at one step, or that name none, are one pause.
+    let mut pauses: Vec<(Option<f64>, f64)> = Vec::new();
+    let mut goes_on = false;
+    for entry in history {
+        let (step, seconds) = (entry.get("step"), entry.pause());
+        match pauses.last_mut().filter(|(at, _)| goes_on && (step.is_none() || step == *at)) {
+            Some((_, sum)) => *sum += seconds,
+            None => pauses.extend((seconds > 0.0).then_some((step, seconds))),
+        }
+        goes_on = seconds > 0.0;
+    }
+    let steps: Vec<f64> = pauses.iter().filter_map(|(step, _)| *step).collect();
+    let evaluation_time_s = median(pauses.iter().map(|(_, seconds)| *seconds));
+    Log { evaluation_time_s, evaluation_every_steps: period(&steps), ..log }
+}
+
+/// The printed form: a progress bar, with reports as Python dictionaries between its redraws.
+pub fn read_console(text: &str) -> Result<Option<Log>> {
+    if !["'loss':", "'train_runtime':", "***** running training"]
+        .iter()
+        .any(|mark| text.contains(mark))
+    {
+        return Ok(None);
+    }
+    let bars: Vec<Bar> = text.lines().filter_map(Bar::parse).collect();
+    let longest = bars.iter().max_by(|a, b| a.elapsed.total_cmp(&b.elapsed));
+    let total = number_after(text, "total optimization steps").or(longest.map(|bar| bar.total));
+    let (mut history, mut stretches, mut step) = (Vec::new(), Vec::new(), None);
+    for line in text.lines() {
+        if let Some(bar) =
+            Bar::parse(line).filter(|bar| Some(bar.total) == total && Some(bar.done) > step)
+        {
+            let steps = step.map_or(1.0, |before| bar.done - before) as u64;
+            let (seconds_each, is_first) = (bar.seconds_each, step.is_none());
+            stretches.push(Stretch { steps, seconds_each, is_first, has_pause: false });
+            step = Some(bar.done);
+        }
+        history.extend(report(line, step, total));
+    }
+    let mut log = match stretches.len() > 2 {
+        true => with_evaluations(Log::of_stretches("hf", &stretches)?, &history),
+        false => of_history(&history)?,
+    };
+    log.run.global_batch = count_after(text, "distributed & accumulation)");
+    log.run.micro_batch = count_after(text, "batch size per device");
+    let accumulated = log.run.micro_batch.zip(count_after(text, "gradient accumulation steps"));
+    log.run.gpus = log.run.global_batch.zip(accumulated).and_then(|(batch, (micro, times))| {
+        count(f64::from(batch) / f64::from(micro) / f64::from(times))
+    });
+    Ok(Some(log))
+}
+
+fn report(line: &str, step: Option<f64>, total: Option<f64>) -> Option<Entry> {
+    let pairs = line.split_once("{'")?.1.split(", '").filter_map(|pair| pair.split_once("':"));
+    let numbers =
+        pairs.filter_map(|(key, value)| Some((key.into(), leading_number(value)?.into())));
+    let mut entry = Entry(numbers.collect());
+    let by_rate = entry.get("train_runtime").zip(entry.get("train_steps_per_second"));
+    let step = by_rate.map(|(seconds, rate)| total.unwrap_or((seconds * rate).round())).or(step);
+    entry.0.extend(step.map(|step| ("step".into(), step.into())));
+    Some(entry)
+}
+
+/// One redraw of a bar such as `10%|# | 10/100 [00:12<01:48, 1.20s/it]`.
+struct Bar {
+    done: f64,
+    total: f64,
+    elapsed: f64,
+    seconds_each: f64,
+}
+
+impl Bar {
+    fn parse(line: &str) -> Option<Self> {
+        let (title, rest) = line.split_once("%|")?;
+        // The Trainer's bars have no title, unlike those of loading and tokenizing.
+        let title = title.trim_end_matches(|c: char| c.is_ascii_digit() || c == ' ');
+        if title
+            .strip_suffix(':')
+            .is_some_and(|title| title.ends_with(|c: char| c.is_alphabetic() || c == ')'))
+        {
+            return None;
+        }
+        let (counts, times) = rest.split_once('|')?.1.split_once('[')?;
+        let (done, total) = counts.trim().split_once('/')?;
+        let (elapsed, rest) = times.split_once('<')?;
+        let rate = rest.split([',', ']']).nth(1)?.trim();
+        let seconds_each = match rate.strip_suffix("s/it") {
+            Some(seconds) => leading_number(seconds)?,
+            None => 1.0 / leading_number(rate.strip_suffix("it/s")?)?,
+        };
+        let elapsed = elapsed
+            .split(':')
+            .try_fold(0.0, |sum, part| Some(sum * 60.0 + leading_number(part)?))?;
+        Some(Self {
+            done: leading_number(done)?,
+            total: leading_number(total)?,
+            elapsed,
+            seconds_each,
+        })
+    }
+}

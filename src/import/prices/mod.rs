@@ -1,0 +1,165 @@
+//! Price lists, as a provider file.
+
+mod aws;
+mod quotes;
+mod skypilot;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::{file_name, gpu_name};
+use crate::catalog;
+use crate::error::{Error, Result, within};
+use crate::files::{self, Row};
+use crate::hardware::NetworkKind;
+use crate::market::{Offer, Provider};
+use crate::names::{self, named_enum};
+use crate::units::Gbps;
+
+/// A note names no more than this many things.
+const MOST_NAMED: usize = 12;
+
+named_enum! {
+    /// What a price in a spreadsheet of quotes pays for.
+    pub enum Basis as "basis" {
+        /// One GPU for an hour.
+        Gpu = "gpu",
+        /// One machine for an hour.
+        Node = "node",
+    }
+}
+
+/// What the user knows and the list may not say.
+#[derive(Debug, Clone, Default)]
+pub struct PriceHints {
+    /// A built-in provider lends its billing rules and the networks of its instances.
+    pub provider: Option<String>,
+    pub per: Option<Basis>,
+    pub network: Option<NetworkKind>,
+    pub network_gbps_per_node: Option<Gbps>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Prices {
+    pub provider: Provider,
+    pub notes: Vec<String>,
+}
+
+/// A known instance type: its GPU, their count, and the name of their own row in a catalog.
+#[derive(Deserialize)]
+struct Instance(String, u32, #[serde(default)] Option<String>);
+
+fn instance(name: &str) -> Option<&'static Instance> {
+    static KNOWN: LazyLock<BTreeMap<String, Instance>> = LazyLock::new(|| {
+        files::parse_toml("instances", include_str!("instances.toml")).expect("tests read it")
+    });
+    KNOWN.get(&name.to_lowercase())
+}
+
+/// The offers of a list, and what had to be left out or guessed.
+#[derive(Default)]
+struct Found {
+    offers: Vec<Offer>,
+    /// Who the list's own form shows that it comes from.
+    provider: Option<&'static str>,
+    /// Each remark, with the things that it is about.
+    remarks: BTreeMap<&'static str, BTreeSet<String>>,
+}
+
+impl Found {
+    fn remark(&mut self, remark: &'static str, about: impl Into<String>) {
+        self.remarks.entry(remark).or_default().insert(about.into());
+    }
+
+    fn skip(&mut self, gpu: &str) {
+        self.remark("Left out, as their GPU is not built in", gpu);
+    }
+
+    /// The built-in GPU that a `description` means. Remarks call it `label`.
+    fn gpu(
+        &mut self,
+        label: &str,
+        description: &str,
+        memory_gb: Option<f64>,
+    ) -> Option<&'static str> {
+        let Some(gpu) = gpu_name::recognise(description, memory_gb) else {
+            self.skip(label);
+            return None;
+        };
+        if !gpu.is_certain {
+            self.remark(
+                "These name no one kind of GPU",
+                format!("{label} is taken as {}", gpu.name),
+            );
+        }
+        Some(gpu.name)
+    }
+}
+
+/// A price, where zero stands for none, as it does in Vast's catalog.
+fn price(row: &Row, column: &str) -> Result<Option<f64>> {
+    let usd = row.usd(column)?.filter(|usd| *usd != 0.0);
+    usd.map(|usd| within(column, usd, 1e-4..=1e5)).transpose()
+}
+
+/// Reads a SkyPilot catalog, an AWS spot price history or a spreadsheet of quotes.
+pub fn prices(name: &str, text: &str, hints: &PriceHints) -> Result<Prices> {
+    let readers = [skypilot::read, aws::read, quotes::read];
+    let found = readers.iter().find_map(|read| read(name, text, hints).transpose());
+    let mut found = found.ok_or_else(|| {
+        Error::new("holds no price list")
+            .remedy("give SkyPilot's vms.csv, AWS spot price history, or the columns gpu, gpus_per_node and usd_per_node_hour")
+            .at(name)
+    })??;
+    let mut provider = match hints.provider.as_deref().or(found.provider) {
+        Some(known) if catalog::PROVIDERS.has(known) => Provider::load(known)?,
+        other => {
+            let title = other.unwrap_or("Quotes");
+            found.remark("Billed by the second, with no notice before preemption, as no such provider is built in", title);
+            Provider { title: title.into(), ..Provider::default() }
+        }
+    };
+    let rate = hints.network_gbps_per_node;
+    rate.map(|rate| within("network_gbps_per_node", rate.0, 0.01..=1e6)).transpose()?;
+    let mut offers = std::mem::take(&mut found.offers);
+    for offer in &mut offers {
+        let same = provider
+            .offers
+            .iter()
+            .find(|o| names::same(&o.instance, &offer.instance) && o.has_fabric());
+        offer.network = offer.network.or(hints.network).or(same.and_then(|same| same.network));
+        offer.network_gbps_per_node = offer
+            .network_gbps_per_node
+            .or(rate)
+            .or(same.and_then(|same| same.network_gbps_per_node));
+        offer.source = file_name(name).into();
+        if offer.date.is_empty() {
+            offer.date = "undated".into();
+        }
+        if !offer.has_fabric() && offer.gpus_per_node >= 4 {
+            found.remark(
+                "Good for one node only until --network or --network-gbps states their network",
+                &offer.instance,
+            );
+        }
+    }
+    let sentence = |(remark, about): (&&str, &BTreeSet<String>)| {
+        let named: Vec<_> = about.iter().take(MOST_NAMED).map(String::as_str).collect();
+        let more = about.len() - named.len();
+        format!(
+            "{remark}: {}{}.",
+            named.join(", "),
+            if more > 0 { format!(" and {more} more") } else { String::new() }
+        )
+    };
+    let notes: Vec<_> = found.remarks.iter().map(sentence).collect();
+    if offers.is_empty() {
+        let cause =
+            format!("has no price of a GPU that `runcast list gpus` shows. {}", notes.join(" "));
+        return Err(Error::new(cause.trim_end()).remedy("check the names of its GPUs").at(name));
+    }
+    (provider.name, provider.offers) = (String::new(), offers);
+    Ok(Prices { provider, notes })
+}

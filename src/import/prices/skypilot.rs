@@ -1,0 +1,118 @@
+//! A `vms.csv` of SkyPilot's catalog: a row for each instance type and zone.
+
+use std::collections::BTreeMap;
+
+use super::{Found, Instance, PriceHints, instance, price};
+use crate::error::{Error, Result, within};
+use crate::files::{Row, Start, Table, column_name};
+use crate::import::{median, rounded};
+use crate::market::Offer;
+use crate::units::{GIB, split_number};
+
+/// On demand and spot.
+type Pair = [Option<f64>; 2];
+
+pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
+    let is_header = |cells: &[&str]| {
+        cells.iter().any(|cell| column_name(cell).replace('_', "") == "acceleratorname")
+    };
+    let header = |cells: &[&str]| {
+        is_header(cells).then(|| Start::Header(cells.iter().copied().map(column_name).collect()))
+    };
+    let Some(table) = Table::find(name, text, header)? else { return Ok(None) };
+    if let Some(missing) =
+        ["instance_type", "accelerator_count", "price", "region"].iter().find(|c| !table.has(c))
+    {
+        return Err(Error::new(format!("has no column `{missing}`"))
+            .remedy("keep the catalog's columns")
+            .at(name));
+    }
+    let mut found = Found::default();
+    let mut attached = BTreeMap::new();
+    for row in table.rows().filter(|row| row.text("instance_type").is_none()) {
+        let read = || Ok((row.number("accelerator_count")?.unwrap_or(0.0) as u32, pair(&row)?));
+        let (count, prices) = read().map_err(|error: Error| error.at(row.place()))?;
+        attached.insert(
+            attachment(&row, row.text("accelerator_name").unwrap_or_default(), count),
+            prices,
+        );
+    }
+    let mut zones: BTreeMap<_, Vec<Pair>> = BTreeMap::new();
+    for row in table.rows() {
+        let Some(name) = row.text("instance_type") else { continue };
+        let mut read = || {
+            let Some((gpu, count)) = gpus(&row, name, &mut found)? else { return Ok(()) };
+            let mut prices = pair(&row)?;
+            if let (Some(Instance(.., Some(part))), None) =
+                (instance(name), row.text("accelerator_name"))
+            {
+                let of_gpus: Pair =
+                    attached.get(&attachment(&row, part, count)).copied().unwrap_or_default();
+                prices = [0, 1].map(|tier| Some(prices[tier]? + of_gpus[tier]?));
+            }
+            if prices != [None, None] {
+                zones.entry((name, row.text("region"), gpu, count)).or_default().push(prices);
+            }
+            Ok(())
+        };
+        read().map_err(|error: Error| error.at(row.place()))?;
+    }
+    for ((instance, region, gpu, gpus_per_node), zones) in zones {
+        let tier =
+            |tier: usize| median(zones.iter().filter_map(|prices| prices[tier])).map(rounded);
+        found.offers.push(Offer {
+            instance: instance.into(),
+            region: region.map(String::from),
+            gpu: gpu.into(),
+            gpus_per_node,
+            on_demand_usd_per_node_hour: tier(0),
+            spot_usd_per_node_hour: tier(1),
+            note: zones
+                .iter()
+                .any(|prices| *prices != zones[0])
+                .then(|| format!("The median of {} rows", zones.len())),
+            ..Offer::default()
+        });
+    }
+    Ok(Some(found))
+}
+
+fn pair(row: &Row) -> Result<Pair> {
+    Ok([price(row, "price")?, price(row, "spot_price")?])
+}
+
+/// What joins a host's row to that of its GPUs, in Google Cloud's catalog.
+fn attachment(row: &Row, accelerator: &str, count: u32) -> (String, u32, String) {
+    let zone = row.text("availability_zone").or(row.text("region")).unwrap_or_default();
+    (accelerator.to_lowercase(), count, zone.to_lowercase())
+}
+
+/// The row's GPU and their count, unless it has none that can be simulated.
+fn gpus(row: &Row, name: &str, found: &mut Found) -> Result<Option<(&'static str, u32)>> {
+    if let Some(Instance(gpu, count, _)) = instance(name) {
+        return Ok(Some((gpu, *count)));
+    }
+    let Some(accelerator) = row.text("accelerator_name") else { return Ok(None) };
+    let count = row.require("accelerator_count", row.number("accelerator_count")?)?;
+    if within("accelerator_count", count, 0.0..=1024.0)?.fract() != 0.0 || count == 0.0 {
+        found.remark("Left out, as they have no whole GPU", name);
+        return Ok(None);
+    }
+    let info = row.text("gpu_info").unwrap_or_default().to_lowercase();
+    let after =
+        |key| info.split_once(key).map(|(_, rest)| rest.trim_start_matches(['\'', '"', ':', ' ']));
+    let model = after("name").and_then(|rest| rest.split(['\'', '"']).next()).unwrap_or_default();
+    let size =
+        after("sizeinmib").and_then(split_number).map(|(size, _)| size).filter(|size| *size > 0.0);
+    // RunPod writes GiB there, and Vast, whose instances are named like `2x-A100`, the sum of all GPUs.
+    let gib = size.map(|size| if size < 1024.0 { size } else { size * (1 << 20) as f64 / GIB });
+    let is_sum = name.to_lowercase().starts_with(&format!("{count}x-"));
+    let memory = gib.map(|gib| if is_sum { gib / count } else { gib });
+    // The end of an instance's name may give the host's memory, which is not the GPU's.
+    let form = name.to_lowercase();
+    let form =
+        ["sxm", "pcie", "nvl"].into_iter().find(|word| form.contains(word)).unwrap_or_default();
+    let variant = if form.is_empty() && name.to_lowercase().contains("_ti-") { "ti" } else { form };
+    let gpu = found.gpu(accelerator, &format!("{accelerator} {variant} {model}"), memory);
+    Ok(gpu.map(|gpu| (gpu, count as u32)))
+}
