@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use serde::Serialize;
 
 use super::progress;
 use crate::error::{Error, Result};
 use crate::scenario::Draft;
-use crate::study::{Comparison, Study};
+use crate::study::{Comparison, Flags, Study};
 
 /// Flags that override the scenario.
-#[derive(Args, Debug, Clone, Default)]
+#[derive(Args, Serialize, Debug, Clone, Default)]
 #[command(next_help_heading = "Scenario")]
 pub struct ScenarioFlags {
     /// A built-in model, a model file, a Hugging Face config.json, or a size such as 30B
@@ -34,10 +35,17 @@ pub struct ScenarioFlags {
     /// fp32, tf32, fp16, bf16, fp8, fp8-rowwise, mxfp8 or nvfp4
     #[arg(long)]
     precision: Option<String>,
+    /// How many times the work it takes to reach the same quality, such as 1.1 in a low precision
+    #[arg(long, allow_hyphen_values = true)]
+    token_factor: Option<String>,
+    /// Steps that a run in progress has already saved
+    #[arg(long, allow_hyphen_values = true)]
+    steps_done: Option<String>,
     /// The software; see `runcast list stacks`
     #[arg(long)]
     stack: Option<String>,
-    /// The cluster, such as 8xh100 or 8xh100+8xh200; several with commas
+    /// The cluster: 8xh100, 8xh100+8xh200, or 8xb200:precision=fp8 with keys of its own; several
+    /// with commas
     #[arg(long, value_name = "COUNTxTOPOLOGY", value_delimiter = ',')]
     on: Vec<String>,
     /// Who to rent from; several with commas
@@ -46,6 +54,9 @@ pub struct ScenarioFlags {
     /// on-demand, spot, reserved or owned; several with commas
     #[arg(long, value_delimiter = ',')]
     tier: Vec<String>,
+    /// Your own price, in dollars a node-hour
+    #[arg(long, allow_hyphen_values = true)]
+    price: Option<String>,
     /// The time by which it should be done, such as 10d
     #[arg(long, allow_hyphen_values = true)]
     deadline: Option<String>,
@@ -60,49 +71,34 @@ pub struct ScenarioFlags {
 impl ScenarioFlags {
     /// The files with the flags applied; with no file, the flags alone.
     pub fn comparison(&self, files: &[PathBuf]) -> Result<Comparison> {
-        let mut drafts: Vec<_> =
-            files.iter().map(|file| Draft::open(file)).collect::<Result<_>>()?;
-        drafts.resize_with(drafts.len().max(1), Draft::default);
-        drafts.iter_mut().try_for_each(|draft| self.apply(draft))?;
-        Ok(Comparison {
-            drafts,
-            clusters: self.on.clone(),
-            providers: self.provider.clone(),
-            tiers: self.tier.clone(),
-        })
-    }
-
-    fn apply(&self, draft: &mut Draft) -> Result<()> {
-        let flags = [
-            ("--model", "workload.model", &self.model),
-            ("--tokens", "workload.tokens", &self.tokens),
-            ("--samples", "workload.samples", &self.samples),
-            ("--epochs", "workload.epochs", &self.epochs),
-            ("--seq-len", "workload.seq_len", &self.seq_len),
-            ("--method", "workload.method", &self.method),
-            ("--precision", "workload.precision", &self.precision),
-            ("--stack", "workload.stack", &self.stack),
-            ("--deadline", "goal.deadline", &self.deadline),
-            ("--budget", "goal.budget", &self.budget),
-        ];
-        for (flag, key, text) in flags {
-            text.as_ref().map(|text| draft.set_text(key, text, flag)).transpose()?;
-        }
-        self.set.iter().try_for_each(|pair| {
-            let (key, text) = split_assignment(pair, "--set")?;
-            draft.set_text(key, text, "--set")
-        })
+        comparison(self, files)
     }
 }
 
-pub fn split_assignment<'a>(pair: &'a str, flag: &str) -> Result<(&'a str, &'a str)> {
-    let wrong = || {
-        Error::new(format!("`{pair}` has no `=`"))
-            .remedy("write it like layout.tp=4")
-            .at(flag)
-            .usage()
-    };
-    pair.split_once('=').ok_or_else(wrong)
+/// Flags for a grid of scenarios.
+#[derive(Args, Serialize, Debug, Clone, Default)]
+pub struct GridFlags {
+    /// Scenarios, in TOML or JSON
+    #[serde(skip)]
+    scenarios: Vec<PathBuf>,
+    /// A key and its values, such as gpus=8,16 or gpus=8..512:x2 or checkpoint.interval=1h..4h:1h
+    #[arg(long, value_name = "KEY=A,B,C")]
+    vary: Vec<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    flags: ScenarioFlags,
+}
+
+impl GridFlags {
+    pub fn comparison(&self) -> Result<Comparison> {
+        comparison(self, &self.scenarios)
+    }
+}
+
+fn comparison(flags: &impl Serialize, files: &[PathBuf]) -> Result<Comparison> {
+    let drafts = files.iter().map(|file| Draft::open(file)).collect::<Result<_>>()?;
+    let flags = serde_json::to_value(flags).and_then(serde_json::from_value::<Flags>);
+    flags.map_err(Error::new)?.comparison(drafts)
 }
 
 /// Flags on how scenarios are studied.
@@ -126,10 +122,19 @@ pub struct StudyFlags {
 impl StudyFlags {
     /// Does `work` on the threads asked for, with a progress bar if it takes a while.
     pub fn with_study<T: Send>(&self, work: impl FnOnce(&Study) -> Result<T> + Send) -> Result<T> {
+        self.with_jobs(&Comparison::default(), work)
+    }
+
+    /// The same, where a training log among the pilots is a run of one of `jobs`.
+    pub fn with_jobs<T: Send>(
+        &self,
+        jobs: &Comparison,
+        work: impl FnOnce(&Study) -> Result<T> + Send,
+    ) -> Result<T> {
         let threads =
             rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from));
         threads.build().map_err(Error::new)?.install(|| {
-            let study = Study::new(self.trials, self.seed, &self.pilot)?;
+            let study = Study::for_jobs(self.trials, self.seed, &self.pilot, jobs)?;
             progress::shown_during(&study.progress, || work(&study))
         })
     }

@@ -146,22 +146,25 @@ pub fn claim(path: &Option<PathBuf>) -> Result<Option<OutputFile>> {
 
 impl Outputs {
     pub fn deliver(&self, answer: &Answer, table: fn(&Answer) -> String) -> Result<()> {
+        self.write_files(answer)?;
+        self.format.print(answer, || Records::of(&answer.results), || table(answer))
+    }
+
+    /// All but standard output.
+    pub fn write_files(&self, answer: &Answer) -> Result<()> {
         for (table, path, file) in &self.tables {
             let fill = |csv: &mut Csv| table.write_csv(&answer.results, csv);
             file.write(|output| write_csv(path.display(), output, self.style, fill))?;
         }
-        self.write_report(answer)?;
-        self.format.print(answer, || Records::of(&answer.results), || table(answer))
+        self.write_report(answer)
     }
 
     /// Whether the results of a sweep must come with their trials.
-    #[allow(dead_code, reason = "for sweeps")]
     pub fn wants_trials(&self) -> bool {
         !self.tables.is_empty()
     }
 
     /// Hands a sweep's results to `print` as they come, and writes the files on the way.
-    #[allow(dead_code, reason = "for sweeps")]
     pub fn stream(
         &self,
         varied_keys: &[String],
@@ -188,7 +191,7 @@ impl Outputs {
                 outcome
             }),
         )?;
-        self.write_report(&Answer { schema: 1, results: kept, verdict: None })
+        self.write_report(&Answer { varied_keys: Some(varied_keys.to_vec()), ..Answer::new(kept) })
     }
 
     /// Copies each result into these tables' files on its way to `next`.

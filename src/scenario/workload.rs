@@ -43,6 +43,10 @@ pub struct WorkloadSpec {
     pub samples: Option<Count>,
     /// Passes over the tokens or samples; 1 by default.
     pub epochs: Option<f64>,
+    /// How many times that work it takes to reach the same quality, as in a low precision.
+    pub token_factor: Option<f64>,
+    /// Steps that a run in progress has already saved. Only the rest is simulated.
+    pub steps_done: Option<u64>,
     /// The mean tokens in a sample.
     pub sample_len: Option<u32>,
     /// How samples fill a sequence; padded by default.
@@ -204,7 +208,7 @@ impl WorkloadSpec {
         Ok((seq_len, within("workload.global_batch", global_batch, 1..=MAX_BATCH)?))
     }
 
-    /// The steps that the stated amount of work takes.
+    /// The steps that remain of the stated amount of work.
     pub fn steps(&mut self, workload: &Workload) -> Result<u64> {
         let epochs = within("workload.epochs", self.epochs.unwrap_or(1.0), 1e-3..=1e6)?;
         let (batch, seq_len) = (f64::from(workload.global_batch), f64::from(workload.seq_len));
@@ -246,11 +250,20 @@ impl WorkloadSpec {
                     .for_key("workload"));
             }
         };
+        let factor =
+            within("workload.token_factor", self.token_factor.unwrap_or(1.0), 0.01..=100.0)?;
+        // A product such as 100 times 1.1 must not round up to one step more.
+        let steps = (steps * factor * (1.0 - 1e-15)).ceil();
         if steps > MAX_STEPS {
             return Err(Error::new("is more than the limit of 1T steps")
                 .remedy("lower it")
                 .for_key(key));
         }
-        Ok(steps.ceil() as u64)
+        let done = self.steps_done.unwrap_or(0);
+        (steps as u64).checked_sub(done).filter(|&left| left > 0).ok_or_else(|| {
+            Error::new(format!("{done} steps leave nothing of the run's {steps}"))
+                .remedy("state the whole run's work, with the part that is done")
+                .for_key("workload.steps_done")
+        })
     }
 }

@@ -2,23 +2,34 @@
 
 use serde::Serialize;
 
-use super::compare::Verdict;
-use super::forecast::Forecast;
+use super::{Forecast, Verdict};
 
 /// The answer to one question.
 #[derive(Debug, Clone, Serialize)]
 pub struct Answer {
     /// The version of this form.
     pub schema: u32,
-    /// One for each scenario, in the order asked.
+    /// One for each scenario, in the order asked. A plan's come best first.
     pub results: Vec<Forecast>,
     /// Which of them wins, where several were compared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
+    /// The keys that a sweep varied. Only a sweep has them.
+    #[serde(skip)]
+    pub varied_keys: Option<Vec<String>>,
 }
 
 impl Answer {
-    pub(super) fn new(results: Vec<Forecast>) -> Self {
-        Self { schema: 1, results, verdict: None }
+    /// The version that this release writes.
+    pub const SCHEMA: u32 = 1;
+
+    /// These results, with no conclusion drawn.
+    pub fn new(results: Vec<Forecast>) -> Self {
+        Self { schema: Self::SCHEMA, results, verdict: None, varied_keys: None }
+    }
+
+    /// The result that a verdict picks, or else the first.
+    pub fn leader(&self) -> Option<&Forecast> {
+        self.results.get(self.verdict.as_ref().map_or(0, |verdict| verdict.best))
     }
 }

@@ -1,268 +1,176 @@
-//! Comparisons: several candidates on shared luck, and a verdict.
+//! Comparisons: several candidates on shared luck, and where else the verdict holds.
 
-use serde::Serialize;
+use rayon::prelude::*;
+use serde_json::Value;
 
-use super::Study;
 use super::answer::Answer;
-use super::forecast::Forecast;
+use super::comparison::{Comparison, FILE, Point};
+use super::flags::{CLUSTER, split_cluster};
+use super::verdict::Verdict;
+use super::words::listed;
+use super::{Forecast, Study};
 use crate::catalog::short_name;
-use crate::error::{Result, within};
-use crate::run::Trial;
-use crate::scenario::Draft;
+use crate::error::Result;
+use crate::market::Tier;
+use crate::scenario::{Draft, Scenario};
 
-const MAX_CANDIDATES: usize = 1000;
+const PROVIDER: &str = "market.provider";
 /// Trials for each check of the verdict at another provider.
 const FLIP_TRIALS: u32 = 1000;
 
-/// Every combination of scenario, cluster, provider and tier. An empty list keeps each draft's own.
-#[derive(Debug, Clone, Default)]
-pub struct Comparison {
-    /// At least one.
-    pub drafts: Vec<Draft>,
-    /// Such as `8xh100`.
-    pub clusters: Vec<String>,
-    /// Built-in names or files.
-    pub providers: Vec<String>,
-    /// Such as `spot`.
-    pub tiers: Vec<String>,
-}
-
-/// Which candidate wins, and how surely.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Verdict {
-    /// The verdict in plain words.
-    pub text: String,
-    /// The index of the result with the lowest mean cost.
-    pub cheapest: usize,
-    /// The share of trials in which it is cheaper than every other.
-    pub p_cheapest: f64,
-    /// The index of the result with the shortest mean time.
-    pub fastest: usize,
-    /// The share of trials in which it is done before every other.
-    pub p_fastest: f64,
-    /// Providers at which another candidate is the cheapest.
-    pub flips_at: Vec<String>,
-}
-
-impl Comparison {
-    /// A draft for each combination, in the order asked.
-    pub fn expand(&self) -> Result<Vec<Draft>> {
-        type Setter = fn(&mut Draft, &str) -> Result<()>;
-        let axes: [(&[String], Setter); 3] = [
-            (&self.clusters, |draft, text| draft.set_cluster(text, "--on")),
-            (&self.providers, |draft, text| draft.set_text("market.provider", text, "--provider")),
-            (&self.tiers, |draft, text| draft.set_text("market.tier", text, "--tier")),
-        ];
-        let mut drafts = self.drafts.clone();
-        for (values, set) in axes.into_iter().filter(|(values, _)| !values.is_empty()) {
-            within("candidates", drafts.len() * values.len(), 1..=MAX_CANDIDATES)?;
-            let with = |(draft, value): (&Draft, &String)| {
-                let mut draft = draft.clone();
-                set(&mut draft, value).map(|()| draft)
-            };
-            drafts = drafts
-                .iter()
-                .flat_map(|draft| values.iter().map(move |value| (draft, value)))
-                .map(with)
-                .collect::<Result<_>>()?;
-        }
-        Ok(drafts)
-    }
-}
-
 impl Study {
-    /// Which candidate is better, by how much, and how surely.
+    /// Which candidate is better, by how much, how surely, and what would turn that around.
     pub fn compare(&self, comparison: &Comparison) -> Result<Answer> {
-        let drafts = comparison.expand()?;
-        let shared = shared_providers(&drafts)?;
-        let open = drafts.iter().all(|draft| draft.get("market.provider").is_none());
-        let chosen = shared.first().filter(|_| open);
-        let mut results = self.forecasts(&drafts, chosen, self.trials)?;
-        name_by_differences(&mut results, &drafts);
-
-        let mut verdict = Verdict::of(&results);
-        let providers: Vec<_> =
-            results.iter().map(|result| &result.scenario.market.provider).collect();
-        if let Some(verdict) =
-            verdict.as_mut().filter(|_| providers.iter().all(|name| *name == providers[0]))
-        {
-            let mut flips = Vec::new();
-            for other in shared.iter().filter(|&other| Some(other) != providers[0].as_ref()) {
-                let there = Verdict::of(&self.forecasts(
-                    &drafts,
-                    Some(other),
-                    self.trials.min(FLIP_TRIALS),
-                )?);
-                if let Some(there) = there.filter(|there| there.cheapest != verdict.cheapest) {
-                    flips.push(format!("{other} ({} is cheaper)", results[there.cheapest].name));
-                    verdict.flips_at.push(other.clone());
-                }
-            }
-            let others: Vec<_> = shared
-                .iter()
-                .filter(|&name| Some(name) != providers[0].as_ref())
-                .cloned()
-                .collect();
-            match (flips.is_empty(), others.is_empty()) {
-                (false, _) => {
-                    verdict.text += &format!(" The verdict flips at {}.", flips.join(", "))
-                }
-                (true, false) => {
-                    verdict.text += &format!(" It is the same at {}.", others.join(", "))
-                }
-                (true, true) => {}
+        let (usd_per_day, mut points) = (comparison.day_value()?, comparison.candidates()?);
+        let is_open = |point: &Point| point.draft.get(PROVIDER).is_none();
+        let shared = shared_providers(points.iter().filter(|point| is_open(point)))?;
+        if let Some(provider) = shared.first() {
+            for point in points.iter_mut().filter(|point| is_open(point)) {
+                point.draft = moved_to(provider, &point.draft)?;
             }
         }
-        Ok(Answer { verdict, ..Answer::new(results) })
+        let drafts: Vec<_> = points.iter().map(|point| point.draft.clone()).collect();
+        let mut results = self.forecasts(&drafts, self.trials)?;
+        results.iter_mut().zip(&points).for_each(|(result, at)| result.varied = at.varied.clone());
+        name_by_differences(&mut results);
+
+        let Some(mut verdict) = Verdict::of(&results, usd_per_day) else {
+            return Ok(Answer::new(results));
+        };
+        self.look_elsewhere(&mut verdict, &results, &points, usd_per_day)?;
+        Ok(Answer { verdict: Some(verdict), ..Answer::new(results) })
     }
 
-    fn forecasts(
-        &self,
-        drafts: &[Draft],
-        provider: Option<&String>,
-        trials: u32,
-    ) -> Result<Vec<Forecast>> {
-        let prepare = |draft: &Draft| {
-            let mut draft = draft.clone();
-            provider
-                .map(|name| draft.set_text("market.provider", name, "--provider"))
-                .transpose()?;
-            self.prepare(&draft)
-        };
-        let candidates: Vec<_> = drafts.iter().map(prepare).collect::<Result<_>>()?;
+    fn forecasts(&self, drafts: &[Draft], trials: u32) -> Result<Vec<Forecast>> {
+        // Collected in order first, so that the error is the same on any number of threads.
+        let prepared: Vec<_> = drafts.par_iter().map(|draft| self.prepare(draft)).collect();
+        let candidates: Vec<_> = prepared.into_iter().collect::<Result<_>>()?;
         candidates.into_iter().map(|candidate| self.forecast(candidate, trials)).collect()
     }
+
+    /// Where the candidates share one provider, repeats the comparison at each other that has them.
+    fn look_elsewhere(
+        &self,
+        verdict: &mut Verdict,
+        results: &[Forecast],
+        points: &[Point],
+        usd_per_day: f64,
+    ) -> Result<()> {
+        let ran: Vec<_> = (0..results.len()).filter(|&at| results[at].run.is_some()).collect();
+        let rented = ran.iter().map(|&at| &results[at].scenario).filter(|it| is_listed(it));
+        let mut providers: Vec<_> = rented.filter_map(|it| it.market.provider.as_ref()).collect();
+        providers.dedup();
+        let ([here], 2..) = (&providers[..], ran.len()) else { return Ok(()) };
+        let (mut flips, mut holds) = (Vec::new(), Vec::new());
+        let shared = shared_providers(ran.iter().map(|&at| &points[at]))?;
+        for other in shared.into_iter().filter(|other| other != *here) {
+            let drafts = ran.iter().map(|&at| moved_to(&other, &points[at].draft));
+            let there =
+                self.forecasts(&drafts.collect::<Result<Vec<_>>>()?, self.trials.min(FLIP_TRIALS));
+            self.progress.advance(0)?;
+            // A key that suits only this provider, such as its region, rules the others out.
+            let there = there.ok().filter(|there| there.iter().all(|result| result.feasible));
+            match there.and_then(|there| Verdict::of(&there, usd_per_day)).map(|it| ran[it.best]) {
+                Some(best) if best == verdict.best => holds.push(other),
+                Some(best) => {
+                    flips.push(format!("{other} (to {})", results[best].name));
+                    verdict.flips_at.push(other);
+                }
+                None => {}
+            }
+        }
+        let mut findings = vec![format!(" These are the prices of {}", short_name(here))];
+        findings.extend(
+            (!flips.is_empty()).then(|| format!("the verdict flips at {}", flips.join(", "))),
+        );
+        findings
+            .extend((!holds.is_empty()).then(|| format!("it is the same at {}", listed(&holds))));
+        verdict.text += &(findings.join("; ") + ".");
+        Ok(())
+    }
 }
 
-/// The built-in providers that list every draft's cluster. A given price rules out all of them.
-fn shared_providers(drafts: &[Draft]) -> Result<Vec<String>> {
+/// Whether its price comes from a provider's list.
+fn is_listed(scenario: &Scenario) -> bool {
+    scenario.market.usd_per_node_hour.is_none() && scenario.market.tier != Some(Tier::Owned)
+}
+
+fn moved_to(provider: &str, draft: &Draft) -> Result<Draft> {
+    let mut moved = draft.clone();
+    if is_listed(&draft.scenario()?) {
+        moved.set_text(PROVIDER, provider, "--provider")?;
+    }
+    Ok(moved)
+}
+
+/// The built-in providers that list all of these clusters, but for those that nobody lists.
+fn shared_providers<'a>(points: impl Iterator<Item = &'a Point>) -> Result<Vec<String>> {
     let mut shared: Option<Vec<String>> = None;
-    for draft in drafts {
+    for Point { draft, .. } in points {
         let mut scenario = draft.scenario()?;
         let cluster = scenario.cluster.resolve().map_err(|error| draft.locate(error))?;
-        let listing = if scenario.market.usd_per_node_hour.is_some() {
-            Vec::new()
-        } else {
-            scenario.market.providers(&cluster)?
-        };
-        shared.get_or_insert_with(|| listing.clone()).retain(|name| listing.contains(name));
+        let listing = scenario.market.providers(&cluster)?;
+        if is_listed(&scenario) && !listing.is_empty() {
+            shared.get_or_insert_with(|| listing.clone()).retain(|name| listing.contains(name));
+        }
     }
     Ok(shared.unwrap_or_default())
 }
 
-/// Adds to each name whatever sets the results apart.
-fn name_by_differences(results: &mut [Forecast], drafts: &[Draft]) {
-    let traits: [fn(&Forecast, &Draft) -> Option<String>; 3] = [
-        |result, _| {
-            result.scenario.market.provider.as_deref().map(|name| short_name(name).to_owned())
-        },
-        |result, _| result.scenario.market.tier.map(|tier| tier.to_string()),
-        |_, draft| draft.file_stem().map(|stem| format!("({stem})")),
-    ];
-    for of in traits {
-        let values: Vec<_> =
-            results.iter().zip(drafts).map(|(result, draft)| of(result, draft)).collect();
-        let differ = values.iter().any(|value| *value != values[0]);
-        for (result, value) in results.iter_mut().zip(values).filter(|_| differ) {
-            result.name.extend(
-                value.filter(|_| result.scenario.name.is_none()).map(|value| format!(" {value}")),
-            );
+/// Adds to each name whatever sets the results apart. A name that the user chose stays if it can.
+fn name_by_differences(results: &mut [Forecast]) {
+    let market = |result: &Forecast| {
+        let market = &result.scenario.market;
+        let provider = market.provider.as_deref().filter(|_| is_listed(&result.scenario));
+        [provider.map(|name| short_name(name).to_owned()), market.tier.map(|tier| tier.to_string())]
+    };
+    let markets: Vec<_> = results.iter().map(market).collect();
+    let differs = [0, 1].map(|part| {
+        let mut values = markets.iter().filter_map(|market| market[part].as_ref());
+        values.next().is_some_and(|first| values.any(|other| other != first))
+    });
+    let given: Vec<_> = results.iter().map(|result| result.name.clone()).collect();
+    for (result, market) in results.iter_mut().zip(markets) {
+        let named = result.scenario.name.is_some();
+        if named && given.iter().filter(|name| **name == result.name).count() == 1 {
+            continue;
+        }
+        let market = market.into_iter().zip(differs).filter_map(|(it, shown)| it.filter(|_| shown));
+        let varied = result.varied.iter().flat_map(|(key, value)| words(key, value, named));
+        let extra: Vec<_> = market.chain(varied).collect();
+        result.name.extend(extra.iter().flat_map(|word| [" ", word]));
+    }
+    let names: Vec<_> = results.iter().map(|result| result.name.clone()).collect();
+    for (at, result) in results.iter_mut().enumerate() {
+        if names.iter().filter(|name| **name == names[at]).count() > 1 {
+            result.name += &format!(" #{}", at + 1);
         }
     }
 }
 
-impl Verdict {
-    /// None unless at least two candidates can run.
-    pub(super) fn of(results: &[Forecast]) -> Option<Self> {
-        let rivals: Vec<usize> =
-            (0..results.len()).filter(|&index| results[index].run.is_some()).collect();
-        let cost = Contest::new(results, &rivals, Trial::cost_usd)?;
-        let time = Contest::new(results, &rivals, |trial| trial.wall_clock().hours())?;
-        let (cheaper, faster) =
-            if rivals.len() > 2 { ("cheapest", "fastest") } else { ("cheaper", "faster") };
-        let name = |index: usize| &results[index].name;
-        let mut text = format!(
-            "{} is {cheaper} in {} of trials, by {:.0}% on average against {}. {} is {faster} in {}, by {:.2}x.",
-            name(cost.winner),
-            chance(cost.wins),
-            100.0 * (1.0 - 1.0 / cost.ratio),
-            name(cost.second),
-            if time.winner == cost.winner { "It" } else { name(time.winner) },
-            chance(time.wins),
-            time.ratio,
-        );
-        if cost.wins < 0.65 {
-            text = format!("Too close to call on cost. {text}");
+/// What a varied key adds to a name. A word speaks for itself; a figure needs its key.
+fn words(key: &str, value: &Value, named: bool) -> Vec<String> {
+    let setting = |key: &str, text: &str| match text.starts_with(|c: char| c.is_ascii_digit())
+        || ["true", "false", "auto", "never"].contains(&text)
+    {
+        true => format!("{}={text}", key.rsplit('.').next().unwrap_or(key)),
+        false => short_name(text).to_owned(),
+    };
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    match key {
+        FILE => vec![format!("({text})")],
+        PROVIDER | "market.tier" => vec![],
+        "cluster.gpus" | "cluster.topology" if !named => vec![],
+        CLUSTER => {
+            let (cluster, settings) = split_cluster(&text);
+            let own =
+                settings.into_iter().filter(|(key, _)| !["name", "tier", "provider"].contains(key));
+            named
+                .then(|| cluster.into())
+                .into_iter()
+                .chain(own.map(|(k, v)| setting(k, v)))
+                .collect()
         }
-        let simulated = rivals
-            .iter()
-            .map(|&index| &results[index].scenario)
-            .filter(|scenario| scenario.step.time.is_none());
-        let mut stacks: Vec<_> = simulated
-            .filter_map(|s| {
-                Some(format!("{} {}", short_name(s.workload.stack.as_ref()?), s.workload.year?))
-            })
-            .collect();
-        stacks.sort();
-        stacks.dedup();
-        if !stacks.is_empty() {
-            text += &format!(" This assumes the {} stack.", stacks.join(" or "));
-        }
-        Some(Self {
-            text,
-            cheapest: cost.winner,
-            p_cheapest: cost.wins,
-            fastest: time.winner,
-            p_fastest: time.wins,
-            flips_at: Vec::new(),
-        })
-    }
-}
-
-/// Trials cannot show certainty, so the ends are not rounded to it.
-fn chance(share: f64) -> String {
-    if share > 0.99 { "over 99%".into() } else { format!("{:.0}%", 100.0 * share) }
-}
-
-/// The lowest of some quantity. A candidate that finishes less often loses first.
-struct Contest {
-    winner: usize,
-    second: usize,
-    wins: f64,
-    /// The second's mean over the winner's.
-    ratio: f64,
-}
-
-impl Contest {
-    fn new(results: &[Forecast], rivals: &[usize], of: fn(&Trial) -> f64) -> Option<Self> {
-        let standing = |index: usize| {
-            let trials = &results[index].trials;
-            let unfinished =
-                trials.iter().filter(|trial| !trial.finished).count() as f64 / trials.len() as f64;
-            (
-                (unfinished * 20.0).round(),
-                trials.iter().map(of).sum::<f64>() / trials.len() as f64,
-                index,
-            )
-        };
-        let mut ranked: Vec<_> = rivals.iter().map(|&index| standing(index)).collect();
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
-        let [(_, best, winner), (_, next, second), ..] = ranked[..] else { return None };
-        let value = |index: usize, trial: usize| {
-            results[index].trials.get(trial).filter(|t| t.finished).map_or(f64::INFINITY, of)
-        };
-        let count = results[winner].trials.len();
-        let won = |&trial: &usize| {
-            rivals
-                .iter()
-                .all(|&other| other == winner || value(winner, trial) < value(other, trial))
-        };
-        let any_finished = results[winner].trials.iter().any(|trial| trial.finished);
-        any_finished.then(|| Self {
-            winner,
-            second,
-            wins: (0..count).filter(won).count() as f64 / count as f64,
-            ratio: next / best,
-        })
+        _ => vec![setting(key, &text)],
     }
 }

@@ -1,23 +1,34 @@
 //! Studies: the two simulations joined, repeated, and turned into answers.
 
 mod answer;
+mod axis;
 mod candidate;
 mod compare;
+mod comparison;
+mod flags;
 mod forecast;
+mod measures;
 mod monte_carlo;
 mod statistics;
+mod sweep;
+mod verdict;
+pub mod words;
 
 pub use answer::Answer;
+pub use axis::Axis;
 pub use candidate::Candidate;
-pub use compare::{Comparison, Verdict};
+pub use comparison::Comparison;
+pub use flags::Flags;
 pub use forecast::*;
 pub use statistics::{Distribution, Sample};
+pub use sweep::{Shard, Sweep};
+pub use verdict::Verdict;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use crate::calibration::Calibration;
+use crate::calibration::{Calibration, Predictions};
 use crate::error::{Error, Result, within};
 
 /// The most trials of one scenario.
@@ -44,13 +55,32 @@ impl Study {
 
     /// A study whose step model is corrected by `pilots`: measured runs, logs or calibrations.
     pub fn new(trials: u32, seed: u64, pilots: &[PathBuf]) -> Result<Self> {
+        Self::for_jobs(trials, seed, pilots, &Comparison::default())
+    }
+
+    /// The same, where a training log among the pilots is a run of one of these scenarios.
+    pub fn for_jobs(trials: u32, seed: u64, pilots: &[PathBuf], jobs: &Comparison) -> Result<Self> {
+        let jobs = if pilots.is_empty() { Vec::new() } else { jobs.first_drafts()? };
         Ok(Self {
             trials: within("--trials", trials, 1..=MAX_TRIALS).map_err(Error::usage)?,
             seed,
             progress: Arc::default(),
-            calibration: Calibration::with_pilots(pilots)?,
+            calibration: Calibration::for_jobs(pilots, &jobs)?,
             steps: candidate::StepCache::default(),
         })
+    }
+
+    /// Step time and memory for each row of a CSV table of runs. Errors call it `name`.
+    pub fn predict(&self, name: &str, csv: &str) -> Result<Predictions> {
+        self.calibration.predict(name, csv, |rows| {
+            self.progress.points.store(rows as u64, Ordering::Relaxed);
+            self.progress.point_done()
+        })
+    }
+
+    /// The time of each row of a CSV table of collectives. Errors call it `name`.
+    pub fn collectives(&self, name: &str, csv: &str) -> Result<Predictions> {
+        self.calibration.collectives(name, csv)
     }
 }
 
@@ -59,13 +89,20 @@ impl Study {
 pub struct Progress {
     done: AtomicU64,
     total: AtomicU64,
+    /// A sweep counts its points instead, since it learns of its trials only as it goes.
+    points_done: AtomicU64,
+    points: AtomicU64,
     stopped: AtomicBool,
 }
 
 impl Progress {
     /// Units of work done, and known so far.
     pub fn counts(&self) -> (u64, u64) {
-        (self.done.load(Ordering::Relaxed), self.total.load(Ordering::Relaxed))
+        let read = |count: &AtomicU64| count.load(Ordering::Relaxed);
+        match read(&self.points) {
+            0 => (read(&self.done), read(&self.total)),
+            points => (read(&self.points_done), points),
+        }
     }
 
     /// Makes the study end soon, with an error.
@@ -75,6 +112,15 @@ impl Progress {
 
     fn expect(&self, units: u64) {
         self.total.fetch_add(units, Ordering::Relaxed);
+    }
+
+    fn expect_points(&self, points: u64) {
+        self.points.fetch_add(points, Ordering::Relaxed);
+    }
+
+    fn point_done(&self) -> Result<()> {
+        self.points_done.fetch_add(1, Ordering::Relaxed);
+        self.advance(0)
     }
 
     fn advance(&self, units: u64) -> Result<()> {

@@ -1,20 +1,20 @@
 //! `compare`.
 
-use std::path::PathBuf;
-
 use clap::Args;
 
-use crate::cli::flags::{ScenarioFlags, StudyFlags};
+use super::DayValueFlag;
+use crate::cli::flags::{GridFlags, StudyFlags};
 use crate::cli::output::OutputFlags;
 use crate::error::Result;
-use crate::report;
+use crate::report::forecasts_table;
+use crate::study::Comparison;
 
 #[derive(Args)]
 pub struct CompareCommand {
-    /// Scenarios, in TOML or JSON
-    scenarios: Vec<PathBuf>,
     #[command(flatten)]
-    flags: ScenarioFlags,
+    day: DayValueFlag,
+    #[command(flatten)]
+    grid: GridFlags,
     #[command(flatten)]
     study: StudyFlags,
     #[command(flatten)]
@@ -24,10 +24,7 @@ pub struct CompareCommand {
 impl CompareCommand {
     pub fn execute(self) -> Result<()> {
         let outputs = self.output.claim()?;
-        let comparison = self.flags.comparison(&self.scenarios)?;
-        outputs.deliver(
-            &self.study.with_study(|study| study.compare(&comparison))?,
-            report::forecasts_table,
-        )
+        let job = Comparison { usd_per_day: self.day.usd_per_day, ..self.grid.comparison()? };
+        outputs.deliver(&self.study.with_jobs(&job, |study| study.compare(&job))?, forecasts_table)
     }
 }

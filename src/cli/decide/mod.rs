@@ -1,21 +1,32 @@
 //! The commands that weigh several scenarios.
 
 mod compare;
+mod sweep;
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 
 use crate::error::Result;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Which is better, by how much, and how surely?
+    /// Which is better, by how much, how surely, and when does that flip?
     Compare(compare::CompareCommand),
+    /// A grid of scenarios, a row each
+    Sweep(sweep::SweepCommand),
 }
 
 impl Command {
     pub fn execute(self) -> Result<()> {
         match self {
             Self::Compare(command) => command.execute(),
+            Self::Sweep(command) => command.execute(),
         }
     }
+}
+
+#[derive(Args)]
+struct DayValueFlag {
+    /// What finishing a day sooner is worth; the ranking includes it
+    #[arg(long, value_name = "USD", allow_hyphen_values = true)]
+    usd_per_day: Option<f64>,
 }

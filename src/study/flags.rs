@@ -1,0 +1,142 @@
+//! Flags, as the command line and Python take them, and the scenario keys that they set.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::axis::Axis;
+use super::comparison::Comparison;
+use crate::error::{Error, Result};
+use crate::names;
+use crate::scenario::Draft;
+
+/// The pseudo-key of a whole cluster, such as `8xh100`.
+pub(super) const CLUSTER: &str = "cluster";
+
+/// Short names for scenario keys. They also work in `--set`, `--vary` and `--on`.
+const SHORT_NAMES: [(&str, &str); 19] = [
+    ("model", "workload.model"),
+    ("tokens", "workload.tokens"),
+    ("samples", "workload.samples"),
+    ("epochs", "workload.epochs"),
+    ("seq-len", "workload.seq_len"),
+    ("method", "workload.method"),
+    ("precision", "workload.precision"),
+    ("token-factor", "workload.token_factor"),
+    ("steps-done", "workload.steps_done"),
+    ("stack", "workload.stack"),
+    ("on", CLUSTER),
+    ("gpus", "cluster.gpus"),
+    ("topology", "cluster.topology"),
+    ("provider", "market.provider"),
+    ("tier", "market.tier"),
+    ("price", "market.usd_per_node_hour"),
+    ("policy", "recovery.policy"),
+    ("deadline", "goal.deadline"),
+    ("budget", "goal.budget"),
+];
+
+/// Flags by name, such as `{"model": "llama3-8b", "tokens": 1e10, "on": ["8xh100", "8xb200"]}`.
+///
+/// `on`, `provider` and `tier` take a list, or text with commas. `set` and `vary` take a table of
+/// keys, or a list of `KEY=VALUE`. A null is a flag that was left out.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+pub struct Flags(pub Map<String, Value>);
+
+impl Flags {
+    /// These drafts under the flags; with no draft, the flags alone.
+    pub fn comparison(&self, mut drafts: Vec<Draft>) -> Result<Comparison> {
+        drafts.resize_with(drafts.len().max(1), Draft::default);
+        let mut comparison = Comparison { drafts, ..Comparison::default() };
+        let mut given: Vec<_> = self.0.iter().filter(|(_, value)| !value.is_null()).collect();
+        // `--set` has the last word, wherever it stands.
+        given.sort_by_key(|(name, _)| *name == "set");
+        for (name, value) in given {
+            let flag = format!("--{}", name.replace('_', "-"));
+            let mut set = |key: &str, value: &Value| {
+                comparison.drafts.iter_mut().try_for_each(|draft| match value {
+                    Value::Array(_) | Value::Object(_) => draft.set(key, value.clone(), &flag),
+                    _ => assign(draft, key, &text(value), &flag),
+                })
+            };
+            match &flag[2..] {
+                "on" => comparison.clusters = items(value),
+                "provider" => comparison.providers = items(value),
+                "tier" => comparison.tiers = items(value),
+                "set" => {
+                    pairs(value, &flag)?.iter().try_for_each(|(key, value)| set(key, value))?
+                }
+                "usd-per-day" => {
+                    let worth = crate::files::from_tree(value);
+                    comparison.usd_per_day = Some(worth.map_err(|error| error.at(&flag).usage())?);
+                }
+                "vary" => {
+                    for (key, values) in pairs(value, &flag)? {
+                        comparison.vary.push(Axis::new(&key, &items(&values), &flag)?);
+                    }
+                }
+                known if SHORT_NAMES.iter().any(|(short, _)| *short == known) => set(known, value)?,
+                other => {
+                    let known: Vec<_> = SHORT_NAMES.iter().map(|(short, _)| *short).collect();
+                    let known = [&known[..], &["set", "vary", "usd-per-day"]].concat();
+                    return Err(names::unknown("flag", other, &known).usage());
+                }
+            }
+        }
+        Ok(comparison)
+    }
+}
+
+/// The dotted key that a name stands for.
+pub(super) fn full_key(name: &str) -> String {
+    let short = SHORT_NAMES.iter().find(|(short, _)| names::same(short, name));
+    short.map_or_else(|| name.trim().to_lowercase().replace('-', "_"), |(_, key)| (*key).into())
+}
+
+/// Sets a key from text. A cluster may bring keys of its own, as in `8xb200:precision=nvfp4`.
+pub(super) fn assign(draft: &mut Draft, name: &str, text: &str, flag: &str) -> Result<()> {
+    let key = full_key(name);
+    if key != CLUSTER {
+        return draft.set_text(&key, text, flag);
+    }
+    let (cluster, settings) = split_cluster(text);
+    draft.set_cluster(cluster, flag)?;
+    settings.into_iter().try_for_each(|(key, text)| draft.set_text(&full_key(key), text, flag))
+}
+
+/// A colon with no `=` after it belongs to a path.
+pub(super) fn split_cluster(mut text: &str) -> (&str, Vec<(&str, &str)>) {
+    let mut settings = Vec::new();
+    while let Some((before, value)) = text.rsplit_once('=')
+        && let Some((rest, key)) = before.rsplit_once(':')
+    {
+        settings.push((key, value));
+        text = rest;
+    }
+    settings.reverse();
+    (text, settings)
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn items(value: &Value) -> Vec<String> {
+    match value {
+        Value::Array(list) => list.iter().map(text).collect(),
+        one => text(one).split(',').map(str::to_owned).collect(),
+    }
+}
+
+fn pairs(value: &Value, flag: &str) -> Result<Vec<(String, Value)>> {
+    let pair = |item: &Value| {
+        let item = text(item);
+        let wrong = Error::new(format!("`{item}` has no `=`")).remedy("write it like layout.tp=4");
+        let (key, value) = item.split_once('=').ok_or(wrong.at(flag).usage())?;
+        Ok((key.into(), value.into()))
+    };
+    match value {
+        Value::Object(table) => Ok(table.clone().into_iter().collect()),
+        Value::Array(list) => list.iter().map(pair).collect(),
+        one => Ok(vec![pair(one)?]),
+    }
+}
