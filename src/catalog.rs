@@ -61,15 +61,19 @@ impl Shelf {
     }
 }
 
+const ENDINGS: [&str; 3] = [".toml", ".json", ".csv"];
+
 pub fn looks_like_a_path(name: &str) -> bool {
     let lower = name.to_lowercase();
     name.contains(['/', '\\'])
-        || [".toml", ".json", ".csv"].iter().any(|ending| lower.ends_with(ending))
+        || ENDINGS.iter().any(|ending| lower.ends_with(ending))
         || Path::new(name).exists()
 }
 
-/// What to call an entry in a table: a file goes by its stem.
+/// What to call an entry in a table. A file goes by its stem, and a `config.json` by its folder.
 pub fn short_name(name: &str) -> &str {
-    let stem = Path::new(name).file_stem().and_then(|stem| stem.to_str());
-    stem.filter(|_| name.contains(['/', '\\']) || name.ends_with(".toml")).unwrap_or(name)
+    let mut parts = name.rsplit(['/', '\\']).filter(|part| !part.is_empty());
+    let last = parts.next().unwrap_or(name);
+    let folder = parts.next().filter(|_| last.eq_ignore_ascii_case("config.json"));
+    folder.or(ENDINGS.iter().find_map(|ending| last.strip_suffix(ending))).unwrap_or(last)
 }

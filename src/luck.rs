@@ -30,6 +30,12 @@ impl Luck {
         Self(mix(mix(0, seed), trial))
     }
 
+    /// Fresh luck for each number but 0, which is this luck.
+    #[must_use]
+    pub fn numbered(self, number: u64) -> Self {
+        if number == 0 { self } else { Self(mix(!self.0, number)) }
+    }
+
     pub fn stream(self, cause: Cause) -> Stream {
         Stream::seed_from_u64(mix(self.0, cause.0))
     }

@@ -6,9 +6,8 @@ use clap::Args;
 
 use super::flags::{ScenarioFlags, StudyFlags};
 use super::output::{self, OutputFlags};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, within};
 use crate::report;
-use crate::scenario::Draft;
 use crate::step::Folding;
 use crate::study::Comparison;
 
@@ -16,6 +15,12 @@ use crate::study::Comparison;
 pub struct RunCommand {
     /// A scenario, in TOML or JSON
     scenario: Option<PathBuf>,
+    /// Also write what happened in one trial, as CSV
+    #[arg(long, value_name = "FILE")]
+    events_csv: Option<PathBuf>,
+    /// Which trial that is, from 0; by default the one with the median time
+    #[arg(long, value_name = "N", requires = "events_csv")]
+    events_trial: Option<usize>,
     #[command(flatten)]
     flags: ScenarioFlags,
     #[command(flatten)]
@@ -26,9 +31,17 @@ pub struct RunCommand {
 
 impl RunCommand {
     pub fn execute(self) -> Result<()> {
-        let outputs = self.output.claim()?;
-        let draft = only_draft(&self.flags.comparison(self.scenario.as_slice())?, "run")?;
-        outputs.deliver(&self.study.with_study(|study| study.run(&draft))?, report::forecasts_table)
+        let (outputs, events) = (self.output.claim()?, output::claim(&self.events_csv)?);
+        let comparison = self.flags.comparison(self.scenario.as_slice())?;
+        let draft = comparison.only("run")?;
+        let answer = self.study.with_jobs(&comparison, |study| study.run(&draft))?;
+        if let Some(file) = events {
+            let result = &answer.results[0];
+            let trial = self.events_trial.unwrap_or_else(|| result.median_trial());
+            within("--events-trial", trial, 0..=result.trials.len() - 1).map_err(Error::usage)?;
+            file.write(|output| report::forecasts::write_events(result, trial, output))?;
+        }
+        outputs.deliver(&answer, report::forecasts_table)
     }
 }
 
@@ -59,21 +72,13 @@ impl StepCommand {
             tiers: Vec::new(),
             ..self.flags.comparison(self.scenario.as_slice())?
         };
-        let answer = self.study.with_study(|study| {
+        let answer = self.study.with_jobs(&comparison, |study| {
             if let Some(file) = &trace {
-                let spans = study.timeline(&only_draft(&comparison, "--trace")?, folding)?;
+                let spans = study.timeline(&comparison.only("--trace")?, folding)?;
                 file.write(|output| report::write_trace(&spans, output))?;
             }
             study.step(&comparison.expand()?, folding)
         })?;
         outputs.deliver(&answer, report::step_table)
     }
-}
-
-pub fn only_draft(comparison: &Comparison, user: &str) -> Result<Draft> {
-    let several = |_| {
-        let cause = format!("`{user}` takes one cluster, provider and tier");
-        Error::new(cause).remedy("use `runcast compare` for several").usage()
-    };
-    <[Draft; 1]>::try_from(comparison.expand()?).map(|[draft]| draft).map_err(several)
 }

@@ -2,18 +2,22 @@
 
 mod billing;
 mod capacity;
+mod fitted;
 mod offer;
 mod price;
 mod profile;
 mod provider;
+mod supply;
 mod trace;
 
 pub use billing::{Billing, Overrun, Reservation};
-pub use capacity::{Capacity, Scope, Spell, Supply};
+pub use capacity::{Capacity, Process, Scope, Zone};
+pub use fitted::Fitted;
 pub use offer::{Offer, Status, Tier, USD_PER_HOUR};
 pub use price::{Price, PriceHistory, PricePath, Reversion};
 pub use profile::{MAX_ZONES, Profile, Stretch, ZoneProfile};
 pub use provider::{Need, Provider, Quote};
+pub use supply::{Growth, MAX_EVENTS, Spot, Supply};
 pub use trace::Trace;
 
 use rand::RngExt;

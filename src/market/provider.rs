@@ -117,15 +117,16 @@ impl Provider {
         Tier::ALL.iter().copied().filter(sold).collect()
     }
 
-    /// The cheapest of the `wanted` offers that meet a need, or why none does. A current offer
-    /// goes before a stale one, and a listed price before an assumed one.
+    /// The cheapest of the `wanted` offers that meet a need, or why none does. A known network
+    /// goes first, then a current offer before a stale one, and a listed price before an assumed one.
     pub fn quote(&self, need: Need, wanted: impl Fn(&Offer) -> bool) -> Result<Quote<'_>, String> {
         let offers = self.offers.iter().filter(|o| names::same(&o.gpu, need.gpu) && wanted(o));
         let (quotes, refusals): (Vec<_>, Vec<_>) =
             offers.filter_map(|offer| self.quote_from(offer, need)).partition(Result::is_ok);
         let rank = |quote: &Quote| {
             let status = quote.offer.status.max(Status::SingleListing);
-            (status, quote.offer.price(need.tier).is_none())
+            let unjoined = need.gpus > need.gpus_per_node && !quote.offer.has_fabric();
+            (unjoined, status, quote.offer.price(need.tier).is_none())
         };
         let best = quotes.into_iter().flatten().min_by(|a, b| {
             rank(a).cmp(&rank(b)).then(a.usd_per_hour().total_cmp(&b.usd_per_hour()))

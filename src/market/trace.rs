@@ -1,6 +1,7 @@
 //! A recorded history of spot availability, in SkyPilot's format.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
@@ -45,22 +46,14 @@ impl Trace {
         self.tick * self.nodes.len() as i64
     }
 
-    /// The stretches in which at least `nodes` were available. The last may run on into the first.
-    pub fn spells(&self, nodes: u32) -> Vec<(Time, Time)> {
-        let (mut spells, mut now) = (Vec::new(), Time::ZERO);
-        for run in self.nodes.chunk_by(|a, b| (*a >= nodes) == (*b >= nodes)) {
-            let end = now + self.tick * run.len() as i64;
-            spells.extend((run[0] >= nodes).then_some((now, end)));
-            now = end;
-        }
-        match spells[..] {
-            [(Time::ZERO, end)] if end == now => spells[0].1 = Time::NEVER,
-            [(Time::ZERO, first_end), .., (_, last_end)] if last_end == now => {
-                spells.remove(0);
-                spells.last_mut().into_iter().for_each(|last| last.1 += first_end);
-            }
-            _ => {}
-        }
-        spells
+    /// Each run of equal counts with its end. Counts above `most` are `most`, and below `least` none.
+    pub fn levels(&self, least: u32, most: u32) -> Arc<[(u32, Time)]> {
+        let level = |&nodes: &u32| if nodes < least { 0 } else { nodes.min(most) };
+        let mut end = Time::ZERO;
+        let with_end = |ticks: &[u32]| {
+            end += self.tick * ticks.len() as i64;
+            (level(&ticks[0]), end)
+        };
+        self.nodes.chunk_by(|a, b| level(a) == level(b)).map(with_end).collect()
     }
 }

@@ -1,136 +1,179 @@
 //! The table that `run` and `compare` print.
 
+mod events;
+mod words;
+
+pub use events::write_events;
+pub use words::{assumption_lines, jobs, warnings};
+
 use enum_map::EnumMap;
 
 use super::text::{dollars, figure, paragraph, percent, table};
-use crate::catalog::short_name;
 use crate::run::{Bucket, Trial};
-use crate::study::{Answer, Forecast, RunSummary, Sample};
-use crate::units::Count;
+use crate::study::{Answer, Forecast, RunSummary, Sample, Shares};
 
 const HISTOGRAM_BINS: usize = 24;
 const LEVELS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// Smaller parts of the spread, and of the bill, are not worth a reader's time.
+const LEAST_SHARE: f64 = 0.1;
+const LEAST_CHARGE: f64 = 0.005;
+const MOST_MONTHS: usize = 24;
+
+type Cell = fn(&Forecast, &RunSummary) -> Option<String>;
 
 pub fn forecasts_table(answer: &Answer) -> String {
+    let results = &answer.results;
     let ran: Vec<_> =
-        answer.results.iter().filter_map(|result| Some((result, result.run.as_ref()?))).collect();
+        results.iter().filter_map(|result| Some((result, result.run.as_ref()?))).collect();
     let mut sections =
-        vec![heading(&answer.results), outcomes(&answer.results) + &warnings(&answer.results)];
+        vec![heading(results), outcomes(results) + &listed("! ", &warnings(results))];
     sections.extend(answer.verdict.iter().map(|verdict| paragraph("Verdict: ", &verdict.text)));
     if !ran.is_empty() {
-        sections.extend([spending(&ran), histograms(&ran)]);
+        sections.extend([spending(&ran), risks(results), histograms(&ran), calendar(&ran)]);
     }
-    sections.push(assumptions(&answer.results));
+    sections.push(assumptions(results));
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
 }
 
-/// The job, on one line for each different one.
+fn listed(lead: &str, sentences: &[String]) -> String {
+    sentences.iter().map(|sentence| paragraph(lead, sentence)).collect()
+}
+
 pub(super) fn heading(results: &[Forecast]) -> String {
-    let describe = |result: &Forecast| {
-        let workload = &result.scenario.workload;
-        let model = short_name(workload.model.as_deref().unwrap_or("custom model"));
-        let amounts = [(workload.tokens, "tokens"), (workload.samples, "samples")];
-        let facts = [
-            workload
-                .method
-                .filter(|method| method.name() != "full")
-                .map(|method| method.to_string()),
-            amounts
-                .iter()
-                .find_map(|(count, unit)| Some(format!("{} {unit}", (*count)?)))
-                .filter(|_| result.run.is_some()),
-            workload.epochs.map(|epochs| format!("{epochs} epochs")),
-            result.run.as_ref().map(|run| format!("{} steps", Count(run.steps))),
-            workload.global_batch.map(|batch| format!("batch {batch}")),
-            workload
-                .seq_len
-                .filter(|&tokens| tokens > 1)
-                .map(|tokens| format!("{tokens} tokens a sequence")),
-            workload.precision.map(|precision| precision.to_string()),
-        ];
-        paragraph(
-            "",
-            &format!("{model}: {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", ")),
-        )
+    listed("", &jobs(results))
+}
+
+pub(super) fn assumptions(results: &[Forecast]) -> String {
+    let bullets = listed("- ", &assumption_lines(results));
+    if bullets.is_empty() { bullets } else { format!("Assumptions\n{bullets}") }
+}
+
+/// A row for each result, under those columns that any of them fills.
+fn filled_columns(title: &str, results: &[&Forecast], columns: &[(&str, Cell)]) -> String {
+    let cell = |result: &Forecast, of: Cell| result.run.as_ref().and_then(|run| of(result, run));
+    let shown: Vec<_> =
+        columns.iter().filter(|(_, of)| results.iter().any(|r| cell(r, *of).is_some())).collect();
+    if shown.is_empty() {
+        return String::new();
+    }
+    let row = |result: &&Forecast| {
+        let cells = shown.iter().map(|(_, of)| cell(result, *of).unwrap_or("-".into()));
+        [result.name.clone()].into_iter().chain(cells).collect()
     };
-    let any_ran = results.iter().any(|result| result.run.is_some());
-    distinct(results.iter().filter(|result| result.run.is_some() == any_ran).map(describe)).concat()
+    let header: Vec<_> = [title].into_iter().chain(shown.iter().map(|(title, _)| *title)).collect();
+    table(&header, &results.iter().map(row).collect::<Vec<_>>())
+}
+
+fn known<T>(value: Option<T>, show: fn(T) -> String) -> Option<String> {
+    Some(value.map_or("unfinished".into(), show))
 }
 
 fn outcomes(results: &[Forecast]) -> String {
-    type Cell = fn(&Forecast, &RunSummary) -> Option<String>;
-    fn known(value: Option<f64>, show: fn(f64) -> String) -> Option<String> {
-        Some(value.map_or("unfinished".into(), show))
-    }
-    let columns: [(&str, Cell); 10] = [
+    let columns: [(&str, Cell); 9] = [
         ("step s", |result, _| Some(figure(result.step.as_ref()?.time_s))),
         ("P50 hours", |_, run| known(run.wall_clock_h.p50, figure)),
         ("P95 hours", |_, run| known(run.wall_clock_h.p95, figure)),
         ("P50 cost", |_, run| known(run.cost_usd.p50, dollars)),
         ("P95 cost", |_, run| known(run.cost_usd.p95, dollars)),
+        ("on time", |_, run| run.p_on_time.map(percent)),
+        ("in budget", |_, run| run.p_in_budget.map(percent)),
+        ("past term", |_, run| run.p_overrun.map(percent)),
+        ("finished", |_, run| (run.p_finished < 1.0).then(|| percent(run.p_finished))),
+    ];
+    filled_columns("", &Vec::from_iter(results), &columns)
+}
+
+fn risks(results: &[Forecast]) -> String {
+    fn sources(shares: Shares) -> Option<String> {
+        let Shares { capacity, price, failures, model } = shares;
+        let mut parts =
+            [("capacity", capacity), ("price", price), ("failures", failures), ("model", model)];
+        parts.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let large = parts.iter().take(2).filter(|(_, share)| *share >= LEAST_SHARE);
+        let words: Vec<_> =
+            large.map(|(name, share)| format!("{name} {:.0}%", 100.0 * share)).collect();
+        (!words.is_empty()).then(|| words.join(", "))
+    }
+    let columns: [(&str, Cell); 5] = [
         ("preempted", |_, run| {
             (run.preemptions.mean > 0.0).then(|| format!("{:.1}", run.preemptions.mean))
         }),
-        ("failures", |_, run| {
+        ("failed", |_, run| {
             (run.failures.mean >= 0.05).then(|| format!("{:.1}", run.failures.mean))
         }),
-        ("on time", |_, run| run.p_on_time.map(percent)),
-        ("in budget", |_, run| run.p_in_budget.map(percent)),
-        ("finished", |_, run| (run.p_finished < 1.0).then(|| percent(run.p_finished))),
+        ("worst 5%", |_, run| run.worst_5pct_mean_usd.map(dollars)),
+        ("hours vary by", |_, run| sources(run.spread?.wall_clock)),
+        ("cost varies by", |_, run| sources(run.spread?.cost)),
     ];
-    let cell = |result: &Forecast, of: Cell| result.run.as_ref().and_then(|run| of(result, run));
-    let shown: Vec<_> = columns
-        .into_iter()
-        .filter(|(_, of)| results.iter().any(|r| cell(r, *of).is_some()))
-        .collect();
-    if shown.is_empty() {
-        return String::new();
-    }
-    let row = |result: &Forecast| {
-        let cells = shown.iter().map(|(_, of)| cell(result, *of).unwrap_or("-".into()));
-        [result.name.clone()].into_iter().chain(cells).collect()
-    };
-    let header: Vec<_> = [""].into_iter().chain(shown.iter().map(|(title, _)| *title)).collect();
-    table(&header, &results.iter().map(row).collect::<Vec<_>>())
-}
-
-fn warnings(results: &[Forecast]) -> String {
-    let warning = |result: &Forecast| {
-        let hopeless = result.run.as_ref().filter(|run| run.p_finished == 0.0).map(|_| {
-            let horizon =
-                result.scenario.goal.horizon.map_or(0.0, |horizon| horizon.hours() / 24.0);
-            format!(
-                "never finishes within the horizon of {} days; it needs longer spells between \
-                 interruptions, quicker restarts and saves, or a longer goal.horizon",
-                figure(horizon)
-            )
-        });
-        Some(paragraph("! ", &format!("{}: {}.", result.name, result.reason.clone().or(hopeless)?)))
-    };
-    results.iter().filter_map(warning).collect()
+    filled_columns(
+        "Risk",
+        &Vec::from_iter(results.iter().filter(|result| result.run.is_some())),
+        &columns,
+    )
 }
 
 fn spending(ran: &[(&Forecast, &RunSummary)]) -> String {
     let used = EnumMap::<Bucket, bool>::from_fn(|bucket| {
         ran.iter().any(|(_, run)| run.mean_hours[bucket] > 0.0)
     });
-    let buckets: Vec<_> =
-        used.iter().filter(|(_, used)| **used).map(|(bucket, _)| bucket).collect();
-    let mut rows = Vec::new();
+    let buckets = || used.iter().filter(|(_, used)| **used).map(|(bucket, _)| bucket);
+    let (mut rows, mut notes) = (Vec::new(), Vec::new());
     for (result, run) in ran {
-        let hours = buckets.iter().map(|&bucket| format!("{:.1} h", run.mean_hours[bucket]));
-        rows.push([result.name.clone()].into_iter().chain(hours).collect());
+        let bound = if run.wall_clock_h.mean_is_lower_bound { " (at least)" } else { "" };
+        let hours = buckets().map(|bucket| format!("{:.1} h", run.mean_hours[bucket]));
+        let effective = percent(run.effective_time);
         rows.push(
-            [String::new()]
+            [format!("{}{bound}", result.name)]
                 .into_iter()
-                .chain(buckets.iter().map(|&bucket| dollars(run.mean_usd[bucket])))
+                .chain(hours)
+                .chain([effective])
                 .collect(),
         );
+        let usd = buckets().map(|bucket| dollars(run.mean_usd[bucket]));
+        rows.push([String::new()].into_iter().chain(usd).collect());
+        let charges = run
+            .mean_charges_usd
+            .iter()
+            .filter(|(_, usd)| usd.abs() > LEAST_CHARGE * run.cost_usd.mean);
+        let charges: Vec<_> = charges
+            .map(|(charge, usd)| {
+                format!("{} {}", charge.title().to_lowercase(), dollars(usd.abs()))
+            })
+            .collect();
+        notes.extend(
+            (!charges.is_empty())
+                .then(|| format!("{} also has {}.", result.name, charges.join(", "))),
+        );
     }
-    let header: Vec<_> =
-        ["On average"].into_iter().chain(buckets.iter().map(|bucket| bucket.name())).collect();
-    table(&header, &rows)
+    let header: Vec<_> = ["On average"]
+        .into_iter()
+        .chain(buckets().map(Bucket::name))
+        .chain(["effective"])
+        .collect();
+    table(&header, &rows) + &listed("", &notes)
+}
+
+/// Finish dates and monthly spend, for results with a start date.
+fn calendar(ran: &[(&Forecast, &RunSummary)]) -> String {
+    let sentence = |(result, run): &(&Forecast, &RunSummary)| {
+        let (dates, months) = (run.finish_dates.as_ref()?, run.monthly_usd.as_ref()?);
+        let [p50, p95] = [dates.p50, dates.p95].map(|day| known(day, |day| day.to_string()));
+        let large = months.iter().filter(|(_, usd)| **usd > LEAST_CHARGE * run.cost_usd.mean);
+        let mut spend: Vec<_> =
+            large.map(|(month, usd)| format!("{month} {}", dollars(*usd))).collect();
+        if spend.len() > MOST_MONTHS {
+            spend.splice(MOST_MONTHS.., ["and more".into()]);
+        }
+        Some(format!(
+            "{} ends {} (P50) or by {} (P95). Mean spend: {}.",
+            result.name,
+            p50?,
+            p95?,
+            spend.join(", ")
+        ))
+    };
+    listed("", &ran.iter().filter_map(sentence).collect::<Vec<_>>())
 }
 
 /// Each quantity on one scale for all results, from the lowest 1st to the highest 99th percentile.
@@ -175,47 +218,4 @@ fn histogram(values: &[f64], low: f64, high: f64) -> String {
         "|{}|",
         counts.iter().map(|count| LEVELS[(count * 8).div_ceil(most)]).collect::<String>()
     )
-}
-
-/// What holds for every result is said once; the rest is said by name.
-pub(super) fn assumptions(results: &[Forecast]) -> String {
-    let feasible: Vec<_> =
-        results.iter().filter(|result| result.feasible || results.len() == 1).collect();
-    let mut lines = Vec::new();
-    for result in feasible.iter().filter(|result| result.run.is_some()) {
-        lines.extend(result.step.iter().filter_map(|step| {
-            let (low, high) = (figure(step.time_p5_s), figure(step.time_p95_s));
-            Some(format!(
-                "{}: {}; the step takes {low} to {high} s (P5 to P95).",
-                result.name, step.layout?
-            ))
-        }));
-    }
-    for note in distinct(feasible.iter().flat_map(|result| result.assumptions.0.iter().cloned())) {
-        let holders: Vec<_> =
-            feasible.iter().filter(|r| r.assumptions.0.contains(&note)).map(|r| &*r.name).collect();
-        lines.push(if holders.len() == feasible.len() {
-            note
-        } else {
-            format!("{}: {note}", holders.join(", "))
-        });
-    }
-    let runs = || feasible.iter().filter_map(|result| result.run.as_ref());
-    let errors = runs()
-        .flat_map(|run| [&run.wall_clock_h, &run.cost_usd])
-        .filter_map(|d| Some(d.p95_se? / d.p95?));
-    if let (Some(run), Some(error)) = (runs().next(), errors.reduce(f64::max)) {
-        lines.push(format!(
-            "{} trials; the sampling error of a P95 is at most {}.",
-            Count(run.trials as u64),
-            percent(error)
-        ));
-    }
-    let bullets: String = lines.iter().map(|line| paragraph("- ", line)).collect();
-    if bullets.is_empty() { bullets } else { format!("Assumptions\n{bullets}") }
-}
-
-fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
-    let mut seen = std::collections::BTreeSet::new();
-    texts.filter(|text| seen.insert(text.clone())).collect()
 }

@@ -1,50 +1,233 @@
 //! The ledger: every interval of a trial, booked to one bucket of time and money.
 
 use enum_map::{Enum, EnumMap};
+use serde::Serialize;
 
 use crate::units::Time;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Enum, serde::Serialize)]
+/// What a job is doing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Enum, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Bucket {
+    /// For capacity.
     Waiting,
+    /// Bring-up, starts and restarts.
     Starting,
+    /// Steps that were kept.
     Training,
+    /// Evaluations that were kept.
     Evaluating,
     /// Work and saves that an interruption undid.
     Lost,
+    /// Saves that were completed.
     Checkpoint,
+    /// From a failure until the job can start again.
     Repair,
+    /// At rest, until the nodes go.
     Idle,
 }
 
 impl Bucket {
+    /// As in column names.
     pub fn name(self) -> &'static str {
         ["waiting", "starting", "training", "evaluating", "lost", "checkpoint", "repair", "idle"]
             [self.into_usize()]
+    }
+
+    /// In plain words.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Waiting => "Waiting for capacity",
+            Self::Starting => "Starting",
+            Self::Training => "Training",
+            Self::Evaluating => "Evaluating",
+            Self::Lost => "Lost work",
+            Self::Checkpoint => "Saving checkpoints",
+            Self::Repair => "Repair",
+            Self::Idle => "Idle",
+        }
+    }
+}
+
+/// A part of the bill that is not time on the nodes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Enum, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Charge {
+    /// Up to the provider's increment and minimum.
+    Rounding,
+    /// For nodes that were taken back early; negative.
+    Refund,
+    /// Reserved time that the run did not need.
+    Unused,
+    /// What time past a reservation costs above its rate.
+    Overrun,
+    /// Of checkpoints.
+    Storage,
+    /// Checkpoints copied to another region.
+    Egress,
+}
+
+impl Charge {
+    /// As in column names.
+    pub fn name(self) -> &'static str {
+        ["rounding", "refund", "unused", "overrun", "storage", "egress"][self.into_usize()]
+    }
+
+    /// In plain words.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Rounding => "Billing increments",
+            Self::Refund => "Refunds",
+            Self::Unused => "Reserved time left unused",
+            Self::Overrun => "Premium past the reservation",
+            Self::Storage => "Checkpoint storage",
+            Self::Egress => "Egress",
+        }
     }
 }
 
 /// The outcome of one trial.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Trial {
+    /// Whether it ended within the horizon.
     pub finished: bool,
+    /// Adds up to the wall clock.
     pub time: EnumMap<Bucket, Time>,
+    /// What the nodes cost in that time.
     pub usd: EnumMap<Bucket, f64>,
+    /// The rest of the bill.
+    pub charges: EnumMap<Charge, f64>,
+    /// Preemptions that struck the job.
     pub preemptions: u32,
+    /// Failures of nodes and racks, hangs and loss spikes.
     pub failures: u32,
+    /// The events that were simulated.
+    pub events: u32,
 }
 
 impl Trial {
+    /// From submission to the end.
     pub fn wall_clock(&self) -> Time {
         self.time.values().copied().sum()
     }
 
+    /// The whole bill.
     pub fn cost_usd(&self) -> f64 {
-        self.usd.values().sum()
+        self.usd.values().chain(self.charges.values()).sum()
+    }
+}
+
+/// An interval of a trial. Between two interruptions, the time in each bucket is summed into one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Event {
+    /// From submission.
+    pub start: Time,
+    /// From submission.
+    pub end: Time,
+    /// What the job was doing.
+    pub bucket: Bucket,
+    /// The nodes that it paid for.
+    pub nodes: u32,
+    /// What they cost.
+    pub usd: f64,
+    /// The spot zone that it ran in.
+    pub zone: Option<String>,
+    /// What happened at the end, such as a preemption; otherwise empty.
+    pub note: &'static str,
+}
+
+/// What is being paid for.
+#[derive(Clone, Copy)]
+pub(super) struct Meter<'a> {
+    nodes: u32,
+    usd_per_nano: f64,
+    zone: Option<&'a str>,
+}
+
+impl<'a> Meter<'a> {
+    #[inline]
+    pub fn new(nodes: u32, usd_per_node_hour: f64, zone: Option<&'a str>) -> Self {
+        const HOURS_IN_NANO: f64 = 1.0 / 3.6e12;
+        Self { nodes, usd_per_nano: f64::from(nodes) * usd_per_node_hour * HOURS_IN_NANO, zone }
     }
 
-    pub fn interruptions(&self) -> u64 {
-        u64::from(self.preemptions) + u64::from(self.failures)
+    #[inline]
+    pub fn usd(self, time: Time) -> f64 {
+        time.nanos() as f64 * self.usd_per_nano
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub trial: Trial,
+    log: Option<Vec<Event>>,
+}
+
+impl Ledger {
+    pub fn with_log() -> Self {
+        Self { log: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub fn into_events(self) -> Vec<Event> {
+        self.log.unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn book(&mut self, bucket: Bucket, time: Time, meter: Meter) {
+        self.trial.time[bucket] += time;
+        self.trial.usd[bucket] += meter.usd(time);
+        if let Some(log) = &mut self.log {
+            record(log, bucket, time, meter);
+        }
+    }
+
+    /// Says what ended the last interval.
+    #[inline(always)]
+    pub fn note(&mut self, note: &'static str) {
+        if let Some(last) = self.log.as_mut().and_then(|log| log.last_mut()) {
+            last.note = note;
+        }
+    }
+
+    /// Moves the latest `time` of training to lost work, at the mean price of all training.
+    pub fn undo(&mut self, time: Time) {
+        let trained = self.trial.time[Bucket::Training];
+        let mut left = time.min(trained);
+        let usd = self.trial.usd[Bucket::Training] * (left.secs() / trained.secs().max(1e-9));
+        for (bucket, sign) in [(Bucket::Training, -1), (Bucket::Lost, 1)] {
+            self.trial.time[bucket] += left * sign;
+            self.trial.usd[bucket] += usd * sign as f64;
+        }
+        let Some(log) = &mut self.log else { return };
+        while left > Time::ZERO
+            && let Some(index) = log.iter().rposition(|event| event.bucket == Bucket::Training)
+        {
+            let event = log[index].clone();
+            let cut = event.start.max(event.end - left);
+            let usd = event.usd * (event.end - cut).secs() / (event.end - event.start).secs();
+            left -= event.end - cut;
+            let kept = Event { end: cut, usd: event.usd - usd, note: "", ..event.clone() };
+            let lost = Event { start: cut, usd, bucket: Bucket::Lost, ..event };
+            log.splice(
+                index..=index,
+                [kept, lost].into_iter().filter(|part| part.start < part.end),
+            );
+        }
+    }
+}
+
+#[cold]
+fn record(log: &mut Vec<Event>, bucket: Bucket, time: Time, meter: Meter) {
+    let (start, nodes, usd) =
+        (log.last().map_or(Time::ZERO, |last| last.end), meter.nodes, meter.usd(time));
+    match log.last_mut() {
+        _ if time == Time::ZERO => {}
+        Some(last) if (last.bucket, last.nodes, last.note) == (bucket, nodes, "") => {
+            (last.end, last.usd) = (start + time, last.usd + usd);
+        }
+        _ => {
+            let zone = meter.zone.map(str::to_owned);
+            log.push(Event { start, end: start + time, bucket, nodes, usd, zone, note: "" });
+        }
     }
 }

@@ -1,35 +1,155 @@
 //! The run simulation: one trial of a whole run, jumping from one interruption to the next.
+//!
+//! A [`Policy`] decides where the job runs next. While it holds nodes, [`Failures`] strike, a
+//! [`rhythm`] of steps and saves says in closed form how far it got, and the [`ledger`] books it all.
 
+mod failures;
+mod job;
 mod ledger;
-mod progress;
-mod trial;
+mod policy;
+mod rhythm;
 
-pub use ledger::{Bucket, Trial};
+pub use failures::Failures;
+pub use ledger::{Bucket, Charge, Event, Trial};
+pub use policy::Policy;
+pub use rhythm::{Evaluation, Saving};
 
-use crate::luck::Cause;
-use crate::market::Capacity;
+use job::Job;
+use ledger::Ledger;
+use rhythm::Rhythm;
+
+use crate::luck::Luck;
+use crate::market::{Billing, MAX_EVENTS, Overrun, Reservation, Spot};
 use crate::units::Time;
 
 /// Everything that a trial needs, apart from its luck and its step time.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Run {
     pub steps: u64,
-    pub nodes: u32,
-    pub usd_per_node_hour: f64,
-    pub capacity: Capacity,
-    /// The pool of nodes. Runs in one pool meet the same capacity.
-    pub pool: Cause,
+    /// How often the job is done, one time after the other.
+    pub repeats: u32,
+    /// The sizes at which the job can run, largest first. Only an elastic job has several.
+    pub sizes: Vec<Size>,
+    /// Without a spot market, the job holds firm nodes from start to end.
+    pub spot: Option<Spot>,
+    pub tariff: Tariff,
+    pub policy: Policy,
     /// The warning before a preemption, if the job saves on it.
     pub notice: Option<Time>,
-    pub node_mtbf: Time,
-    /// The machines. Runs on the same machines meet the same failures.
-    pub machines: Cause,
-    pub repair: Time,
-    pub interval: Time,
-    pub save: Time,
-    /// The training between evaluations, and the time that each takes.
-    pub evaluation: Option<(Time, Time)>,
+    pub failures: Failures,
+    pub saving_on_spot: Saving,
+    pub saving_on_firm: Saving,
+    pub evaluation: Option<Evaluation>,
     pub startup: Time,
     pub restart: Time,
+    /// The time to copy a checkpoint to another region.
+    pub region_change: Time,
     pub horizon: Time,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Size {
+    pub nodes: u32,
+    /// Its step time over that of the whole cluster.
+    pub slowdown: f64,
+}
+
+/// What is charged, apart from the spot price.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Tariff {
+    /// For a firm node: one that is never preempted.
+    pub usd_per_node_hour: f64,
+    pub billing: Billing,
+    pub commitment: Option<Commitment>,
+    pub storage_usd_per_hour: f64,
+    /// For each change of region.
+    pub egress_usd: f64,
+}
+
+/// A reservation that was made.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Commitment {
+    pub term: Time,
+    pub rules: Reservation,
+    pub on_demand_usd_per_node_hour: f64,
+}
+
+/// A trial's luck by its source, so that one source can be drawn again while the others stay.
+#[derive(Debug, Clone, Copy)]
+pub struct Fortune {
+    pub capacity: Luck,
+    pub price: Luck,
+    pub failures: Luck,
+}
+
+impl From<Luck> for Fortune {
+    fn from(luck: Luck) -> Self {
+        Self { capacity: luck, price: luck, failures: luck }
+    }
+}
+
+impl Run {
+    /// The whole cluster's nodes, without spares.
+    pub fn nodes(&self) -> u32 {
+        self.sizes[0].nodes
+    }
+
+    /// The time with no interruption and no wait.
+    pub fn uninterrupted(&self, step: Time) -> Time {
+        let saving = if self.spot.is_some() { self.saving_on_spot } else { self.saving_on_firm };
+        (self.startup + Rhythm::new(self, saving, step).remaining(0)) * self.repeats.into()
+    }
+
+    /// The share of time that failures cost on firm nodes, to first order.
+    pub fn failure_overhead(&self) -> f64 {
+        self.failures.losses(self.nodes(), self.restart, self.saving_on_firm.interval).0
+    }
+
+    pub fn trial(&self, step: Time, fortune: Fortune) -> Trial {
+        self.simulate(step, fortune, Ledger::default()).trial
+    }
+
+    /// What happened in a trial, in order.
+    pub fn events(&self, step: Time, fortune: Fortune) -> Vec<Event> {
+        self.simulate(step, fortune, Ledger::with_log()).into_events()
+    }
+
+    fn simulate(&self, step: Time, fortune: Fortune, mut ledger: Ledger) -> Ledger {
+        let stop = self.tariff.commitment.filter(|held| held.rules.overrun == Overrun::Stop);
+        let horizon = stop.map_or(self.horizon, |held| held.term.min(self.horizon));
+        ledger.trial.finished = (0..self.repeats).all(|repeat| {
+            let (spent, left) = (ledger.trial.wall_clock(), self.repeats - repeat);
+            let luck = |luck: Luck| luck.numbered(repeat.into());
+            let fortune = Fortune {
+                capacity: luck(fortune.capacity),
+                price: luck(fortune.price),
+                failures: luck(fortune.failures),
+            };
+            let policy = self.policy.for_repeat(spent, left);
+            ledger.trial.events < MAX_EVENTS
+                && Job::new(self, step, fortune, horizon - spent, &mut ledger).run(policy)
+        });
+        self.tariff.close(&mut ledger.trial, self.nodes() + self.failures.spares);
+        ledger
+    }
+}
+
+impl Tariff {
+    /// Adds the charges that follow from the length of the whole run.
+    fn close(&self, trial: &mut Trial, nodes: u32) {
+        let time = trial.wall_clock();
+        trial.charges[Charge::Storage] = self.storage_usd_per_hour * time.hours();
+        let Some(Commitment { term, rules, on_demand_usd_per_node_hour }) = self.commitment else {
+            return;
+        };
+        let node_hours = |time: Time| time.hours() * f64::from(nodes);
+        let over = (time - term).max(Time::ZERO);
+        let extension = Reservation { shortest: Time::ZERO, ..rules }.term_for(over);
+        let paid = term + if rules.overrun == Overrun::Extend { extension } else { over };
+        trial.charges[Charge::Unused] = node_hours(paid - time) * self.usd_per_node_hour;
+        if rules.overrun == Overrun::OnDemand {
+            let premium = on_demand_usd_per_node_hour - self.usd_per_node_hour;
+            trial.charges[Charge::Overrun] = node_hours(over) * premium;
+        }
+    }
 }

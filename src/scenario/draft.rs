@@ -11,13 +11,18 @@ use crate::error::{Error, Result};
 use crate::files::{self, Document};
 
 /// Keys that may name a file, which is relative to the scenario that names it.
-const PATH_KEYS: [(&str, Option<&catalog::Shelf>); 5] = [
+const PATH_KEYS: [(&str, Option<&catalog::Shelf>); 8] = [
     ("workload.model", Some(&catalog::MODELS)),
     ("workload.stack", Some(&catalog::STACKS)),
     ("cluster.topology", Some(&catalog::TOPOLOGIES)),
     ("market.provider", Some(&catalog::PROVIDERS)),
+    ("market.capacity.profile", Some(&catalog::PROFILES)),
     ("market.capacity.trace", None),
+    ("market.capacity.more_traces", None),
+    ("market.price.history", None),
 ];
+/// Other keys whose value is text, even where it looks like a number.
+const TEXT_KEYS: [&str; 4] = ["name", "market.priced", "market.instance", "market.region"];
 /// A flag for one of these replaces whichever the file has.
 const AMOUNT_KEYS: [&str; 3] = ["workload.tokens", "workload.steps", "workload.samples"];
 const MAX_KEY_DEPTH: usize = 8;
@@ -81,8 +86,9 @@ impl Draft {
     /// Sets a key from text as typed, which needs no quotes.
     pub fn set_text(&mut self, key: &str, text: &str, flag: &str) -> Result<()> {
         let text = text.trim();
-        let is_name = PATH_KEYS.iter().any(|(known, _)| *known == key) || key == "name";
-        let typed = text.parse::<toml::Value>().ok().filter(|value| value.is_str() || !is_name);
+        let is_name = PATH_KEYS.iter().any(|(known, _)| *known == key) || TEXT_KEYS.contains(&key);
+        let keeps_its_type = |value: &toml::Value| value.is_str() || value.is_array() || !is_name;
+        let typed = text.parse::<toml::Value>().ok().filter(keeps_its_type);
         let value = match typed.filter(|value| !value.is_datetime()).map(serde_json::to_value) {
             Some(Ok(value)) if !value.is_null() => value,
             _ => text.to_lowercase().parse().map_or_else(|_| text.into(), Value::Bool),
@@ -154,7 +160,10 @@ impl Draft {
         };
         for (key, shelf) in PATH_KEYS {
             if self.get(key).is_some() {
-                anchor(self.slot(key), shelf);
+                match self.slot(key) {
+                    Value::Array(names) => names.iter_mut().for_each(|name| anchor(name, shelf)),
+                    name => anchor(name, shelf),
+                }
             }
         }
         let mixed = self

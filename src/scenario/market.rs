@@ -1,26 +1,14 @@
 //! The `[market]` section.
 
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Assumptions, ClusterSpec};
-use crate::error::{Error, Result, within};
-use crate::hardware::Cluster;
-use crate::luck::Cause;
-use crate::market::{Capacity, Provider, Scope, Tier, Trace};
-use crate::names::named_enum;
+use super::price::Listed;
+use super::{Assumptions, CapacitySpec, ClusterSpec, OwnedSpec, PriceSpec};
+use crate::error::{Result, within};
+use crate::hardware::{Cluster, Part};
+use crate::market::{Need, Offer, Overrun, Price, Provider, Quote, Status, Tier, USD_PER_HOUR};
+use crate::names;
 use crate::units::Time;
-
-named_enum! {
-    /// How spot capacity comes and goes.
-    pub enum CapacityModel as "capacity model" {
-        /// Exponential spells.
-        Poisson = "poisson",
-        /// A replay of a recorded history.
-        Trace = "trace",
-    }
-}
 
 /// Who the GPUs are rented from, and on what terms.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -30,62 +18,101 @@ pub struct MarketSpec {
     pub provider: Option<String>,
     /// The terms; on-demand by default.
     pub tier: Option<Tier>,
-    /// A constant price, in place of the offer's.
+    /// Only offers in this region. Of those that are left, the cheapest is taken.
+    pub region: Option<String>,
+    /// Only offers of this instance type.
+    pub instance: Option<String>,
+    /// Only offers priced in this month or on this day, such as "2026-03".
+    pub priced: Option<String>,
+    /// The most nodes that can be had, where the offer's limit does not hold for you.
+    pub max_nodes: Option<u32>,
+    /// A constant price for each node that the job uses, in place of the offer's.
     pub usd_per_node_hour: Option<f64>,
+    /// The price on leaving spot or a reservation; the provider's by default.
+    pub on_demand_usd_per_node_hour: Option<f64>,
+    /// A negotiated share off every price of nodes, such as 0.15.
+    pub discount: Option<f64>,
+    /// The price of keeping checkpoints; the provider's by default.
+    pub storage_usd_per_gb_month: Option<f64>,
+    /// The price of copying a checkpoint to another region; the provider's by default.
+    pub egress_usd_per_gb: Option<f64>,
     /// The warning before a preemption; the provider's by default.
     pub notice: Option<Time>,
+    /// The length of a reservation; by default a tenth more than the run is expected to take.
+    pub term: Option<Time>,
+    /// What happens after the term; the provider's rule by default.
+    pub overrun: Option<Overrun>,
     /// When spot nodes are available.
     pub capacity: CapacitySpec,
+    /// How the spot price moves.
+    pub price: PriceSpec,
+    /// What bought hardware costs.
+    pub owned: OwnedSpec,
 }
 
-/// When spot nodes are available.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields, default)]
-pub struct CapacitySpec {
-    /// The kind of process.
-    pub model: Option<CapacityModel>,
-    /// The mean time until a preemption.
-    pub mean_up: Option<Time>,
-    /// The mean wait for capacity.
-    pub mean_down: Option<Time>,
-    /// What one preemption takes; the whole cluster by default.
-    pub scope: Option<Scope>,
-    /// A history in SkyPilot's format.
-    pub trace: Option<String>,
-    /// How far into the history the run is submitted; random by default.
-    pub start: Option<Time>,
-}
-
-/// The terms on which a cluster is held.
+/// The terms on which a cluster is held. Prices are for each node that the job uses.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rental {
-    pub usd_per_node_hour: f64,
-    pub notice: Time,
-    pub capacity: Capacity,
-    pub pool: Cause,
+    /// Its rules, without its offers.
+    pub provider: Provider,
+    pub tier: Tier,
+    /// For the cluster's first kind of node. A given price and owned hardware have none.
+    pub offer: Option<Offer>,
+    pub price: Price,
+    pub on_demand_usd_per_node_hour: Option<f64>,
 }
 
 impl MarketSpec {
-    /// The built-in providers that offer this cluster, the most recently priced first.
+    /// The built-in providers that sell this cluster today, the most recently priced first.
     pub fn providers(&self, cluster: &Cluster) -> Result<Vec<String>> {
+        self.sellers(cluster, true)
+    }
+
+    fn sellers(&self, cluster: &Cluster, fabric: bool) -> Result<Vec<String>> {
         let tier = self.tier.unwrap_or(Tier::OnDemand);
-        let date = |provider: &Provider| {
-            let dates = cluster.parts.iter().map(|part| {
-                Some(
-                    provider
-                        .offers
-                        .iter()
-                        .find(|o| o.gpu == part.gpu.name && o.price(tier).is_some())?
-                        .date
-                        .clone(),
-                )
-            });
-            dates.min().flatten().map(|date| date.replace("undated", ""))
+        let standing = |provider: &Provider| {
+            let quotes = self.quotes(provider, cluster, tier, fabric).ok()?;
+            let offers = || quotes.iter().map(|quote| quote.offer);
+            let current = self.priced.is_some() || offers().all(|offer| offer.status.is_current());
+            let listed = offers().all(|offer| offer.price(tier).is_some());
+            current.then(|| (listed, offers().map(Offer::recency).min().map(str::to_owned)))
         };
-        let mut listed: Vec<_> =
-            Provider::built_in()?.into_iter().filter_map(|p| Some((date(&p)?, p.name))).collect();
-        listed.sort_by(|a, b| b.0.cmp(&a.0));
-        Ok(listed.into_iter().map(|(_, name)| name).collect())
+        let mut sellers: Vec<_> = Provider::built_in()?
+            .into_iter()
+            .filter_map(|p| Some((standing(&p)?, p.name)))
+            .collect();
+        sellers.sort_by(|a, b| b.0.cmp(&a.0));
+        Ok(sellers.into_iter().map(|(_, name)| name).collect())
+    }
+
+    /// A quote for each kind of node. A withdrawn offer is used only if it is asked for.
+    fn quotes<'a>(
+        &self,
+        provider: &'a Provider,
+        cluster: &Cluster,
+        tier: Tier,
+        fabric: bool,
+    ) -> Result<Vec<Quote<'a>>, String> {
+        let matches = |wanted: &Option<String>, found: Option<&String>| {
+            wanted
+                .as_ref()
+                .is_none_or(|wanted| found.is_some_and(|found| names::same(wanted, found)))
+        };
+        let wanted = |offer: &Offer| {
+            matches(&self.region, offer.region.as_ref())
+                && matches(&self.instance, Some(&offer.instance))
+                && self.priced.as_ref().is_none_or(|date| offer.date.starts_with(date.trim()))
+                && (offer.status != Status::Withdrawn || self.instance.is_some())
+        };
+        let quote = |part: &Part| {
+            let (gpu, gpus, gpus_per_node) =
+                (&*part.gpu.name, part.gpus, part.topology.gpus_per_node);
+            provider.quote(
+                Need { gpu, gpus, gpus_per_node, tier, fabric, max_nodes: self.max_nodes },
+                wanted,
+            )
+        };
+        cluster.parts.iter().map(quote).collect()
     }
 
     /// The rental, or the reason why there is none. An offer's network goes into `spec`.
@@ -93,88 +120,205 @@ impl MarketSpec {
         &mut self,
         spec: &mut ClusterSpec,
         cluster: &Cluster,
-        assumptions: &mut Assumptions,
+        notes: &mut Assumptions,
     ) -> Result<Result<Rental, String>> {
         let tier = *self.tier.get_or_insert(Tier::OnDemand);
-        let name = match (&self.provider, self.usd_per_node_hour) {
-            (Some(name), _) => name.clone(),
-            (None, Some(_)) => "custom".into(),
-            (None, None) => self.providers(cluster)?.first().cloned().unwrap_or("custom".into()),
+        self.validate(tier, notes)?;
+        // A topology file states its network as well as a key does.
+        let fabric = spec.network.is_none()
+            && spec.network_gbps_per_node.is_none()
+            && crate::catalog::TOPOLOGIES.has(&cluster.topology().name);
+        let self_priced =
+            self.usd_per_node_hour.is_some() || tier == Tier::Spot && self.price.replays_a_file();
+        let name = match &self.provider {
+            Some(name) => Some(name.clone()),
+            None if self_priced => None,
+            None => self.sellers(cluster, fabric)?.into_iter().next(),
         };
-        let provider = Provider::load(&name).map_err(|error| error.for_key("market.provider"))?;
+        let mut provider = Provider::load(name.as_deref().unwrap_or(Provider::CUSTOM))
+            .map_err(|error| error.for_key("market.provider"))?;
+        if tier == Tier::Owned {
+            provider = Provider::load(Provider::CUSTOM)?;
+        }
         self.provider = Some(provider.name.clone());
-        let mut usd_per_hour = 0.0;
-        for part in cluster.parts.iter().filter(|_| self.usd_per_node_hour.is_none()) {
-            let Some(offer) =
-                provider.offers.iter().find(|o| o.gpu == part.gpu.name && o.price(tier).is_some())
-            else {
-                let others = self.providers(cluster)?.join(", ");
-                let fix = if others.is_empty() {
-                    "set market.usd_per_node_hour".into()
-                } else {
-                    format!("try --provider {others}")
-                };
-                return Ok(Err(format!(
-                    "{} lists no {tier} {}; {fix}",
-                    provider.title, part.gpu.name
-                )));
-            };
-            let price = offer.price(tier).unwrap_or_default();
-            usd_per_hour += price * f64::from(part.gpus) / f64::from(offer.gpus_per_node);
-            spec.network = spec.network.or(offer.network);
-            spec.network_gbps_per_node = spec.network_gbps_per_node.or(offer.network_gbps_per_node);
-            assumptions.note(format!(
-                "{} {} {tier}: ${price:.2} a node-hour, priced {}.",
-                provider.title, offer.instance, offer.date
-            ));
-        }
-        let price = self.usd_per_node_hour.unwrap_or(usd_per_hour / f64::from(cluster.nodes()));
-        Ok(Ok(Rental {
-            usd_per_node_hour: within("market.usd_per_node_hour", price, 1e-6..=1e6)?,
-            notice: *self.notice.get_or_insert(provider.notice),
-            capacity: if tier == Tier::Spot {
-                self.capacity.resolve(cluster.nodes(), assumptions)?
-            } else {
-                Capacity::Always
-            },
-            pool: Cause::named(&format!("pool {} {}", provider.name, cluster.gpu().name)),
-        }))
-    }
-}
-
-impl CapacitySpec {
-    fn resolve(&mut self, nodes: u32, assumptions: &mut Assumptions) -> Result<Capacity> {
-        let usual =
-            if self.trace.is_some() { CapacityModel::Trace } else { CapacityModel::Poisson };
-        if *self.model.get_or_insert(usual) == CapacityModel::Trace {
-            let missing = || {
-                Error::new("is missing")
-                    .remedy("name the history to replay")
-                    .for_key("market.capacity.trace")
-            };
-            let trace = Trace::read(Path::new(self.trace.as_ref().ok_or_else(missing)?))?;
-            return Ok(Capacity::Replay {
-                spells: trace.spells(nodes).into(),
-                period: trace.length(),
-                start: self.start,
-            });
-        }
-        if self.mean_up.is_none() {
-            assumptions.note(
-                "Assumed spot capacity: a preemption every 6 h and a wait of 1 h, on average.",
-            );
-        }
-        let spell = |key, time: &mut Option<Time>, hours| {
-            within(
-                key,
-                *time.get_or_insert(Time::from_hours(hours)),
-                Time::from_secs(1.0)..=Time::LONGEST,
-            )
+        self.check_choice(&provider)?;
+        let quotes = match self.quotes(&provider, cluster, tier, fabric) {
+            Ok(quotes) => quotes,
+            Err(_) if self_priced || tier == Tier::Owned => Vec::new(),
+            Err(why) => return Ok(Err(self.refusal(&provider, cluster, fabric, &why)?)),
         };
-        Ok(Capacity::Poisson {
-            mean_up: spell("market.capacity.mean_up", &mut self.mean_up, 6.0)?,
-            mean_down: spell("market.capacity.mean_down", &mut self.mean_down, 1.0)?,
-            scope: *self.scope.get_or_insert(Scope::Cluster),
+        let (nodes, share) = (f64::from(cluster.nodes()), 1.0 - self.discount.unwrap_or(0.0));
+        let each = |quotes: &[Quote]| quotes.iter().map(Quote::usd_per_hour).sum::<f64>() / nodes;
+        let usd = match self.usd_per_node_hour {
+            Some(usd) => usd,
+            None if tier != Tier::Owned => each(&quotes),
+            None => match self.owned.resolve(cluster, notes)? {
+                Ok(usd_per_hour) => usd_per_hour / nodes,
+                Err(why) => return Ok(Err(why)),
+            },
+        };
+        for (quote, part) in quotes.iter().zip(&cluster.parts) {
+            spec.network = spec.network.or(quote.offer.network);
+            spec.network_gbps_per_node =
+                spec.network_gbps_per_node.or(quote.offer.network_gbps_per_node);
+            if !self_priced {
+                self.describe(&provider, quote, part, tier, notes);
+            }
+        }
+        let listed = self
+            .quotes(&provider, cluster, Tier::OnDemand, fabric)
+            .ok()
+            .map(|quotes| each(&quotes));
+        let on_demand = self.on_demand_usd_per_node_hour.or(listed).map(|usd| usd * share);
+        let offer = quotes.first().map(|quote| quote.offer);
+        let listed = Listed {
+            usd: usd * share,
+            given: self.usd_per_node_hour.is_some(),
+            on_demand,
+            process: offer
+                .and_then(|offer| offer.spot_prices)
+                .or(provider.spot_prices)
+                .unwrap_or_default(),
+            history: offer.and_then(|offer| offer.spot_history.as_ref()),
+            scale: share
+                * quotes.first().filter(|_| !self_priced).map_or(1.0, |quote| quote.nodes / nodes),
+        };
+        let price = match tier {
+            Tier::Spot => self.price.resolve(&listed, notes)?,
+            _ => Price::Constant(listed.usd),
+        };
+        let offer = offer.filter(|_| !self_priced).cloned();
+        provider.offers = Vec::new();
+        Ok(Ok(Rental { provider, tier, offer, price, on_demand_usd_per_node_hour: on_demand }))
+    }
+
+    fn validate(&self, tier: Tier, notes: &mut Assumptions) -> Result<()> {
+        let amounts = [
+            ("market.usd_per_node_hour", self.usd_per_node_hour, USD_PER_HOUR),
+            ("market.on_demand_usd_per_node_hour", self.on_demand_usd_per_node_hour, USD_PER_HOUR),
+            ("market.discount", self.discount, 0.0..=0.99),
+            ("market.storage_usd_per_gb_month", self.storage_usd_per_gb_month, 0.0..=1e3),
+            ("market.egress_usd_per_gb", self.egress_usd_per_gb, 0.0..=1e3),
+        ];
+        for (key, amount, range) in amounts {
+            amount.map(|amount| within(key, amount, range)).transpose()?;
+        }
+        within("market.max_nodes", self.max_nodes.unwrap_or(1), 1..=u32::MAX)?;
+        let (spot, owned) = (tier == Tier::Spot, tier == Tier::Owned);
+        let reserves = self.term.is_some() || self.overrun.is_some();
+        let chooses = [&self.region, &self.instance, &self.priced].iter().any(|key| key.is_some());
+        let rents = self.provider.as_ref().is_some_and(|name| !names::same(name, Provider::CUSTOM));
+        notes.unused(
+            &format!("on the {tier} tier"),
+            &[
+                ("market.capacity", !spot && self.capacity != CapacitySpec::default()),
+                ("market.price", !spot && self.price != PriceSpec::default()),
+                ("market.notice", !spot && self.notice.is_some()),
+                ("market.term or overrun", tier != Tier::Reserved && reserves),
+                ("market.owned", !owned && self.owned != OwnedSpec::default()),
+                ("the choice of provider and offer", owned && (rents || chooses)),
+            ],
+        );
+        let priced_twice =
+            owned && self.usd_per_node_hour.is_some() && self.owned != OwnedSpec::default();
+        notes.unused("with a given price", &[("market.owned", priced_twice)]);
+        Ok(())
+    }
+
+    /// A region, an instance or a date that no offer has is a slip, not a gap in the market.
+    fn check_choice(&self, provider: &Provider) -> Result<()> {
+        type Field = fn(&Offer) -> Option<&String>;
+        let choices: [(&str, &Option<String>, Field); 3] = [
+            ("region", &self.region, |offer| offer.region.as_ref()),
+            ("instance", &self.instance, |offer| Some(&offer.instance)),
+            ("priced", &self.priced, |offer| Some(&offer.date)),
+        ];
+        for (key, given, of) in choices {
+            let Some(given) = given.as_ref().filter(|_| self.tier != Some(Tier::Owned)) else {
+                continue;
+            };
+            let is_it = |name: &String| {
+                names::same(name, given) || key == "priced" && name.starts_with(given.trim())
+            };
+            if provider.offers.iter().filter_map(of).any(is_it) {
+                continue;
+            }
+            // In a comparison of providers, another's region only leaves this one without an offer.
+            let others = Provider::built_in()?;
+            let offers =
+                || provider.offers.iter().chain(others.iter().flat_map(|other| &other.offers));
+            if !offers().filter_map(of).any(is_it) {
+                let known: std::collections::BTreeSet<_> = offers().filter_map(of).collect();
+                let kind = if key == "priced" { "price date" } else { key };
+                return Err(names::unknown(kind, given, &Vec::from_iter(known))
+                    .for_key(format!("market.{key}")));
+            }
+        }
+        Ok(())
+    }
+
+    fn refusal(
+        &self,
+        provider: &Provider,
+        cluster: &Cluster,
+        fabric: bool,
+        why: &str,
+    ) -> Result<String> {
+        let choice = [&self.instance, &self.region, &self.priced].into_iter().flatten().cloned();
+        let choice = choice.collect::<Vec<_>>().join(", ");
+        let why = match (&*provider.name, &*choice) {
+            (Provider::CUSTOM, _) => {
+                format!("no price of {} is known on these terms", cluster.label())
+            }
+            (_, "") => why.into(),
+            _ => format!("{why} (among offers that match {choice})"),
+        };
+        Ok(match &self.sellers(cluster, fabric)?[..] {
+            [] => format!("{why}; set market.usd_per_node_hour, or use --tier owned"),
+            others => format!("{why}; try --provider {}", others.join(",")),
         })
+    }
+
+    fn describe(
+        &self,
+        provider: &Provider,
+        quote: &Quote,
+        part: &Part,
+        tier: Tier,
+        notes: &mut Assumptions,
+    ) {
+        let (offer, price) = (quote.offer, quote.usd_per_node_hour);
+        let paid_gpus = quote.nodes * f64::from(offer.gpus_per_node);
+        let facts = [
+            Some(if offer.recency().is_empty() {
+                "undated".into()
+            } else {
+                format!("priced {}", offer.date)
+            }),
+            offer.price(tier).is_none().then(|| "assumed from the on-demand price".into()),
+            match offer.status {
+                Status::Listed => None,
+                Status::SingleListing => Some("one marketplace listing".into()),
+                Status::Stale => Some("known to have changed since".into()),
+                Status::Withdrawn => Some("no longer sold".into()),
+            },
+            self.discount.map(|share| format!("less {:.0}%", 100.0 * share)),
+            (quote.nodes.fract() > 0.0).then(|| "billed by the GPU".into()),
+            (paid_gpus > f64::from(part.gpus) + 0.5)
+                .then(|| format!("with all {paid_gpus:.0} GPUs billed")),
+        ];
+        let place = offer.region.as_ref().map(|region| format!(" in {region}")).unwrap_or_default();
+        let facts = facts.into_iter().flatten().collect::<Vec<String>>().join(", ");
+        notes.note(format!(
+            "{} {} {tier}{place}: ${price:.2} a node-hour, {facts}.",
+            provider.title, offer.instance
+        ));
+        if part.nodes() > 1 && tier != Tier::Spot && offer.max_nodes.or(self.max_nodes).is_none() {
+            notes
+                .note(format!("Assumed that {} has this many nodes free at once.", provider.title));
+        }
+        if part.nodes() > 1 && offer.network.is_some() && offer.network_gbps_per_node.is_none() {
+            notes.note("The offer lists no network rate; unless the scenario has one, the topology's is assumed.");
+        }
     }
 }

@@ -3,22 +3,33 @@
 //! A [`Draft`] gathers a file and flags into a [`Scenario`]. Each section then resolves itself: it
 //! checks its keys and fills in its defaults, so the same value is also the record of what was run.
 
+mod capacity;
+mod checkpoint;
 mod cluster;
 mod draft;
+mod failures;
 mod market;
-mod reliability;
+mod owned;
+mod price;
+mod recovery;
+mod run;
 mod workload;
 
+pub use capacity::{CapacityModel, CapacitySpec};
+pub use checkpoint::{CheckpointSpec, EvaluationSpec, Strategy};
 pub use cluster::{ClusterSpec, MixedPart};
 pub use draft::Draft;
-pub use market::{CapacityModel, CapacitySpec, MarketSpec, Rental};
-pub use reliability::{
-    CheckpointSpec, EvaluationSpec, FailuresSpec, GoalSpec, Policy, RecoverySpec,
-};
+pub use failures::FailuresSpec;
+pub use market::{MarketSpec, Rental};
+pub use owned::OwnedSpec;
+pub use price::{PriceModel, PriceSpec};
+pub use recovery::{GoalSpec, Policy, RecoverySpec};
+pub use run::{Setup, Terms};
 pub use workload::{Packing, WorkloadSpec};
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Result, within};
 use crate::files::Version;
 use crate::step::LayoutRequest;
 use crate::units::Time;
@@ -85,6 +96,26 @@ pub struct Assumptions(pub Vec<String>);
 
 impl Assumptions {
     pub fn note(&mut self, text: impl Into<String>) {
-        self.0.push(text.into());
+        let text = text.into();
+        if !self.0.contains(&text) {
+            self.0.push(text);
+        }
     }
+
+    /// Names the keys that were given but do nothing. They are no error, so that one scenario can
+    /// be compared across tiers, policies and strategies.
+    fn unused(&mut self, circumstance: &str, keys: &[(&str, bool)]) {
+        let given: Vec<_> = keys.iter().filter(|(_, given)| *given).map(|(key, _)| *key).collect();
+        if !given.is_empty() {
+            self.note(format!("No effect {circumstance}: {}.", given.join(", ")));
+        }
+    }
+}
+
+const fn minutes(count: f64) -> Time {
+    Time::from_secs(60.0 * count)
+}
+
+fn finite(key: &str, time: Time) -> Result<Time> {
+    within(key, time, Time::ZERO..=Time::LONGEST)
 }

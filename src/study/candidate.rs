@@ -10,8 +10,8 @@ use crate::calibration::Doubt;
 use crate::error::{Result, within};
 use crate::hardware::Cluster;
 use crate::run::Run;
-use crate::scenario::{Assumptions, Draft, Scenario};
-use crate::step::{self, Breakdown, Folding, LayoutRequest, Span, Step, Training};
+use crate::scenario::{Assumptions, Draft, Scenario, Setup};
+use crate::step::{self, Breakdown, Folding, Layout, LayoutRequest, Span, Step, Training};
 use crate::units::Time;
 use crate::workload::Workload;
 
@@ -103,16 +103,46 @@ impl Study {
         // The offer may have brought its own network.
         let cluster = if cluster.nodes() > 1 { scenario.cluster.resolve()? } else { cluster };
         self.time_step(&mut candidate, workload.clone(), cluster.clone(), 1, Folding::EqualRanks)?;
-        match (rental, candidate.step_time().filter(|_| candidate.forecast.feasible)) {
+        let step = candidate.step_time().filter(|_| candidate.forecast.feasible);
+        let resolved = match (rental, step) {
             (Ok(rental), Some(step)) => {
-                let Forecast { scenario, assumptions, .. } = &mut candidate.forecast;
-                candidate.run =
-                    Some(scenario.resolve_run(&workload, &cluster, rental, step, assumptions)?);
+                let Candidate { forecast, training, .. } = &mut candidate;
+                let layout = forecast.step.as_ref().and_then(|step| step.layout);
+                let simulated = training.as_ref().zip(layout).filter(|_| cluster.parts.len() == 1);
+                let slowdown = |nodes: u32| match simulated {
+                    Some((training, layout)) => self.slowdown(training, layout, nodes),
+                    None => Some(f64::from(cluster.nodes()) / f64::from(nodes)),
+                };
+                let setup = Setup {
+                    workload: &workload,
+                    cluster: &cluster,
+                    layout,
+                    step,
+                    slowdown: &slowdown,
+                };
+                forecast.scenario.resolve_run(&setup, rental, &mut forecast.assumptions)?
             }
-            (Err(reason), _) => candidate.reject(reason),
-            (Ok(_), None) => {}
+            (Err(reason), _) => Err(reason),
+            (Ok(_), None) => return Ok(candidate),
+        };
+        match resolved {
+            Ok((run, terms)) => {
+                (candidate.run, candidate.forecast.terms) = (Some(run), Some(terms))
+            }
+            Err(reason) => candidate.reject(reason),
         }
         Ok(candidate)
+    }
+
+    /// The step time on fewer nodes over that on all. Only the number of the model's copies changes.
+    fn slowdown(&self, training: &Training, layout: Layout, nodes: u32) -> Option<f64> {
+        let request = LayoutRequest { shard_group: None, ..layout.into() };
+        let fewer = training.with_gpus(nodes * training.cluster.topology().gpus_per_node);
+        let seconds = |training: &Training, request: &LayoutRequest| {
+            let Search { steps, reason } = self.steps.search(training, request, 1);
+            steps.first().filter(|_| reason.is_none()).map(Step::seconds)
+        };
+        Some(seconds(&fewer, &request)? / seconds(training, &layout.into())?)
     }
 
     fn time_step(

@@ -1,14 +1,21 @@
 //! What one scenario comes to.
 
+mod calendar;
+mod model;
+mod summary;
+
+pub use calendar::{FinishDates, MonthlySpend};
+pub(super) use model::Model;
+pub use model::{Shares, Spread};
+pub use summary::RunSummary;
+
 use std::sync::Arc;
 
-use enum_map::EnumMap;
 use serde::{Serialize, Serializer};
 
-use super::statistics::Distribution;
 use crate::error::Error;
-use crate::run::{Bucket, Trial};
-use crate::scenario::{Assumptions, GoalSpec, Scenario};
+use crate::run::{Event, Trial};
+use crate::scenario::{Assumptions, Scenario, Terms};
 use crate::step::{Activity, Breakdown, Folding, Layout, Memory, Span, Training};
 
 /// What one scenario comes to.
@@ -41,6 +48,9 @@ pub struct Forecast {
     pub gpus: u32,
     /// One step.
     pub step: Option<StepSummary>,
+    /// What was rented, and what was chosen for the user.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
     /// The whole run.
     #[serde(flatten)]
     pub run: Option<RunSummary>,
@@ -58,9 +68,22 @@ pub struct Forecast {
 #[derive(Debug, Clone, Default)]
 pub struct Origin {
     pub(super) training: Option<Arc<Training>>,
+    pub(super) model: Option<Model>,
 }
 
 impl Forecast {
+    /// The index of the trial with the median time.
+    pub fn median_trial(&self) -> usize {
+        let mut order: Vec<_> = self.trials.iter().map(Trial::wall_clock).zip(0..).collect();
+        order.sort_unstable();
+        order.get(order.len() / 2).map_or(0, |(_, index)| *index)
+    }
+
+    /// What happened in one trial, in order.
+    pub fn replay(&self, trial: usize) -> Vec<Event> {
+        self.origin.model.as_ref().map(|model| model.events(trial)).unwrap_or_default()
+    }
+
     /// What each simulated rank does during one step, in a result of [`super::Study::step`].
     pub fn step_timeline(&self) -> crate::error::Result<Vec<Span>> {
         self.timeline(Folding::EqualRanks)
@@ -121,60 +144,4 @@ pub struct RunnerUp {
     pub time_s: f64,
     /// All that its fullest GPU holds.
     pub memory_gib: f64,
-}
-
-/// The whole run, over all trials.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct RunSummary {
-    /// Trials simulated.
-    pub trials: usize,
-    /// Optimizer steps in the run.
-    pub steps: u64,
-    /// From submission to the last checkpoint.
-    pub wall_clock_h: Distribution,
-    /// The whole bill.
-    pub cost_usd: Distribution,
-    /// Preemptions that struck the job.
-    pub preemptions: Distribution,
-    /// Failures that struck the job.
-    pub failures: Distribution,
-    /// The share of trials that end within the horizon.
-    pub p_finished: f64,
-    /// The share that end by the deadline.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub p_on_time: Option<f64>,
-    /// The share that end within the budget.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub p_in_budget: Option<f64>,
-    /// Where the time goes, on average.
-    pub mean_hours: EnumMap<Bucket, f64>,
-    /// Where the money goes, on average.
-    pub mean_usd: EnumMap<Bucket, f64>,
-}
-
-impl RunSummary {
-    pub(super) fn of(trials: &[Trial], steps: u64, goal: &GoalSpec) -> Self {
-        let over = |value: fn(&Trial) -> f64| {
-            Distribution::of(trials.iter().map(|trial| (value(trial), trial.finished)))
-        };
-        let mean = |value: &dyn Fn(&Trial) -> f64| {
-            trials.iter().map(value).sum::<f64>() / trials.len() as f64
-        };
-        let share = |holds: &dyn Fn(&Trial) -> bool| {
-            mean(&|trial| f64::from(u8::from(trial.finished && holds(trial))))
-        };
-        Self {
-            trials: trials.len(),
-            steps,
-            wall_clock_h: over(|trial| trial.wall_clock().hours()),
-            cost_usd: over(Trial::cost_usd),
-            preemptions: over(|trial| trial.preemptions.into()),
-            failures: over(|trial| trial.failures.into()),
-            p_finished: share(&|_| true),
-            p_on_time: goal.deadline.map(|deadline| share(&|trial| trial.wall_clock() <= deadline)),
-            p_in_budget: goal.budget.map(|budget| share(&|trial| trial.cost_usd() <= budget)),
-            mean_hours: EnumMap::from_fn(|bucket| mean(&|trial| trial.time[bucket].hours())),
-            mean_usd: EnumMap::from_fn(|bucket| mean(&|trial| trial.usd[bucket])),
-        }
-    }
 }

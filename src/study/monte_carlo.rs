@@ -3,17 +3,18 @@
 use rayon::prelude::*;
 
 use super::answer::Answer;
-use super::forecast::{Forecast, RunSummary};
+use super::forecast::{Forecast, Model, RunSummary};
 use super::{Candidate, Study};
 use crate::error::{Error, Result};
-use crate::luck::Luck;
 use crate::run::Trial;
 use crate::scenario::Draft;
 
-/// A run is given up as hopeless once trials with this many interruptions in all have not finished.
-const HOPELESS_INTERRUPTIONS: u64 = 20_000_000;
-/// Batches double from one trial up to this many, so that progress shows and a stop is heard.
+/// A run is given up as hopeless once trials with this many events in all have not finished.
+const HOPELESS_EVENTS: u64 = 12_000_000;
+/// Batches double from two trials up to this many, so that progress shows and a stop is heard.
 const LARGEST_BATCH: usize = 1 << 14;
+/// They stop growing once one has this many events.
+const BUSY_BATCH: u64 = 10_000_000;
 
 impl Study {
     /// How long one run will take and what it will cost. A run that is not feasible is an error.
@@ -27,16 +28,27 @@ impl Study {
 
     /// Completes a candidate's forecast with this many trials.
     pub fn forecast(&self, candidate: Candidate, count: u32) -> Result<Forecast> {
-        let trials = self.simulate(&candidate, self.seed, count)?;
+        self.forecast_with_seed(candidate, self.seed, count)
+    }
+
+    pub(super) fn forecast_with_seed(
+        &self,
+        candidate: Candidate,
+        seed: u64,
+        count: u32,
+    ) -> Result<Forecast> {
+        let trials = self.simulate(&candidate, seed, count)?;
+        let model = candidate.model(seed);
         let mut forecast = candidate.forecast;
-        if let Some(run) = candidate.run {
+        if let Some(model) = &model {
             if trials.len() < count as usize {
                 let note =
                     format!("Stopped after {} trials, as none of them finished.", trials.len());
                 forecast.assumptions.note(note);
             }
-            forecast.run = Some(RunSummary::of(&trials, run.steps, &forecast.scenario.goal));
+            forecast.run = Some(RunSummary::of(&trials, model, &forecast.scenario.goal));
         }
+        forecast.origin.model = model;
         Ok(Forecast { trials, ..forecast })
     }
 
@@ -47,24 +59,31 @@ impl Study {
         seed: u64,
         count: u32,
     ) -> Result<Vec<Trial>> {
-        let (Some(run), Some(step)) = (&candidate.run, candidate.step_time()) else {
-            return Ok(Vec::new());
-        };
-        let trial = |index: usize| {
-            let luck = Luck::new(seed, index as u64);
-            run.trial(step.scaled(candidate.doubt.draw(luck)), luck)
-        };
+        let Some(model) = candidate.model(seed) else { return Ok(Vec::new()) };
         let (count, mut trials) = (count as usize, Vec::<Trial>::with_capacity(count as usize));
-        let (mut any_finished, mut interruptions) = (false, 0);
+        let (mut any_finished, mut events, mut batch) = (false, 0, 2);
         self.progress.expect(count as u64);
-        while trials.len() < count && (any_finished || interruptions < HOPELESS_INTERRUPTIONS) {
-            let first = trials.len();
-            let end = count.min(first + first.clamp(2, LARGEST_BATCH));
-            trials.par_extend((first..end).into_par_iter().map(trial));
+        while trials.len() < count && (any_finished || events < HOPELESS_EVENTS) {
+            let (first, end) = (trials.len(), count.min(trials.len() + batch));
+            trials.par_extend((first..end).into_par_iter().map(|index| model.trial(index)));
             any_finished |= trials[first..].iter().any(|trial| trial.finished);
-            interruptions += trials[first..].iter().map(Trial::interruptions).sum::<u64>();
+            let in_batch: u64 = trials[first..].iter().map(|trial| u64::from(trial.events)).sum();
+            events += in_batch;
+            let busy = if any_finished { BUSY_BATCH } else { HOPELESS_EVENTS / 4 };
+            batch = if in_batch < busy { LARGEST_BATCH.min(2 * batch) } else { batch };
             self.progress.advance((end - first) as u64)?;
         }
         Ok(trials)
+    }
+}
+
+impl Candidate {
+    fn model(&self, seed: u64) -> Option<Model> {
+        Some(Model {
+            run: self.run.clone()?,
+            step: self.step_time()?,
+            doubt: self.doubt.clone(),
+            seed,
+        })
     }
 }

@@ -46,6 +46,12 @@ impl Sample {
         Some(below + (above - below) * position.fract())
     }
 
+    /// The mean of this share of the values, from the top. Unknown if a trial is unfinished.
+    pub fn mean_of_largest(&self, share: f64) -> Option<f64> {
+        let count = (share * self.trials as f64).ceil() as usize;
+        (self.finished.len() == self.trials).then(|| self.finished.iter().rev().take(count).mean())
+    }
+
     /// Half the distance between the quantiles one binomial standard deviation to each side.
     fn quantile_se(&self, share: f64) -> Option<f64> {
         let spread = (share * (1.0 - share) / self.trials as f64).sqrt();

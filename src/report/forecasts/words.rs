@@ -1,0 +1,127 @@
+//! What is said about results in sentences: the job, warnings and assumptions.
+
+use crate::catalog::short_name;
+use crate::report::text::{dollars, figure, percent};
+use crate::study::Forecast;
+use crate::units::Count;
+
+/// The job, in one sentence for each different one.
+pub fn jobs(results: &[Forecast]) -> Vec<String> {
+    let describe = |result: &Forecast| {
+        let (workload, run) = (&result.scenario.workload, result.run.as_ref());
+        let model = short_name(workload.model.as_deref().unwrap_or("custom model"));
+        let amounts = [(workload.tokens, "tokens"), (workload.samples, "samples")];
+        let amount = amounts.iter().find_map(|(count, unit)| Some(format!("{} {unit}", (*count)?)));
+        let left = if workload.steps_done.is_some() { " left" } else { "" };
+        let repeats = result.scenario.recovery.repeats.filter(|&times| times > 1);
+        let facts = [
+            workload
+                .method
+                .filter(|method| method.name() != "full")
+                .map(|method| method.to_string()),
+            run.and(amount),
+            workload.epochs.map(|epochs| format!("{epochs} epochs")),
+            run.and(workload.token_factor).map(|factor| format!("x{factor} for equal quality")),
+            run.and(repeats).map(|times| format!("repeated {times} times")),
+            run.map(|run| format!("{} steps{left}", Count(run.steps))),
+            workload.global_batch.map(|batch| format!("batch {batch}")),
+            workload
+                .seq_len
+                .filter(|&tokens| tokens > 1)
+                .map(|tokens| format!("{tokens} tokens a sequence")),
+            workload.precision.map(|precision| precision.to_string()),
+        ];
+        format!("{model}: {}", facts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    };
+    let any_ran = results.iter().any(|result| result.run.is_some());
+    distinct(results.iter().filter(|result| result.run.is_some() == any_ran).map(describe))
+}
+
+/// Why results cannot run, or never finish.
+pub fn warnings(results: &[Forecast]) -> Vec<String> {
+    let warning = |result: &Forecast| {
+        let hopeless = result.run.as_ref().filter(|run| run.p_finished == 0.0).map(|run| {
+            let scenario = &result.scenario;
+            let horizon = scenario.goal.horizon.map_or(0.0, |horizon| horizon.hours() / 24.0);
+            let needs = if run.mean_hours[crate::run::Bucket::Waiting] > 0.95 * run.wall_clock_h.mean {
+                "it hardly ever has all its nodes, and needs fewer of them, better capacity, a higher \
+                 maximum price or another recovery.policy"
+            } else if run.effective_time > 0.5 {
+                "it needs a longer goal.horizon, or a longer market.term if that stops it"
+            } else {
+                "it needs longer spells between interruptions, or quicker restarts and saves"
+            };
+            format!("never finishes within the horizon of {} days; {needs}", figure(horizon))
+        });
+        Some(format!("{}: {}.", result.name, result.reason.clone().or(hopeless)?))
+    };
+    results.iter().filter_map(warning).collect()
+}
+
+/// What holds for every result is said once; the rest is said by name.
+pub fn assumption_lines(results: &[Forecast]) -> Vec<String> {
+    let feasible: Vec<_> =
+        results.iter().filter(|result| result.feasible || results.len() == 1).collect();
+    let notes: Vec<Vec<String>> = feasible
+        .iter()
+        .map(|result| choices(result).chain(result.assumptions.0.iter().cloned()).collect())
+        .collect();
+    let attribute = |note: String| {
+        let holders = feasible.iter().zip(&notes).filter(|(_, notes)| notes.contains(&note));
+        let holders: Vec<_> = holders.map(|(result, _)| &*result.name).collect();
+        if holders.len() == feasible.len() {
+            note
+        } else {
+            format!("{}: {note}", holders.join(", "))
+        }
+    };
+    let mut lines: Vec<_> =
+        distinct(notes.concat().into_iter()).into_iter().map(attribute).collect();
+    let runs = || feasible.iter().filter_map(|result| result.run.as_ref());
+    let errors = runs()
+        .flat_map(|run| [&run.wall_clock_h, &run.cost_usd])
+        .filter_map(|d| Some(d.p95_se? / d.p95?));
+    if let (Some(run), Some(error)) = (runs().next(), errors.reduce(f64::max)) {
+        let (trials, error) = (Count(run.trials as u64), percent(error));
+        lines.push(format!("{trials} trials; the sampling error of a P95 is at most {error}."));
+    }
+    lines
+}
+
+/// What was chosen for a run, and where it begins.
+fn choices(result: &Forecast) -> impl Iterator<Item = String> {
+    let step = result.step.as_ref().filter(|_| result.run.is_some()).and_then(|step| {
+        let (low, high) = (figure(step.time_p5_s), figure(step.time_p95_s));
+        Some(format!("{}; the step takes {low} to {high} s (P5 to P95).", step.layout?))
+    });
+    let (checkpoint, goal) = (&result.scenario.checkpoint, &result.scenario.goal);
+    let chosen = checkpoint.save.is_none()
+        || checkpoint.interval.is_some_and(|interval| interval.0.is_none());
+    let saves = result.terms.as_ref().filter(|_| chosen).map(|terms| {
+        let when = match terms.checkpoint_interval_s {
+            Some(seconds) => format!("every {} min", figure(seconds / 60.0)),
+            None => "only at the end".into(),
+        };
+        format!(
+            "A checkpoint of {} GB takes {} s, {when}.",
+            figure(terms.checkpoint_gb),
+            figure(terms.save_s)
+        )
+    });
+    let under_way = result.run.is_some() && (goal.elapsed.is_some() || goal.spent_usd.is_some());
+    let rest = under_way.then(|| {
+        let (hours, usd) =
+            (goal.elapsed.unwrap_or_default().hours(), goal.spent_usd.unwrap_or(0.0));
+        format!(
+            "Figures are for the rest of the run; the goals also count the {} h and {} so far.",
+            figure(hours),
+            dollars(usd)
+        )
+    });
+    [rest, step, saves].into_iter().flatten()
+}
+
+fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::BTreeSet::new();
+    texts.filter(|text| seen.insert(text.clone())).collect()
+}

@@ -1,0 +1,285 @@
+//! One job from submission to its last checkpoint, by the rules of a run.
+
+use super::failures::Hazards;
+use super::ledger::{Bucket, Charge, Ledger, Meter};
+use super::policy::{Lease, Move, Policy};
+use super::rhythm::Rhythm;
+use super::{Fortune, Run};
+use crate::market::{Billing, MAX_EVENTS, Supply};
+use crate::units::Time;
+
+/// The deadline policy keeps this many standard deviations of lost time in hand for failures.
+const RESERVE_SDS: f64 = 3.0;
+/// An elastic job shrinks around a failed node only if that is away for this many restarts.
+const RESTARTS_WORTH_SHRINKING: i64 = 3;
+
+pub(super) struct Job<'a> {
+    pub run: &'a Run,
+    pub now: Time,
+    /// The spot zone that it last ran in.
+    pub zone: Option<usize>,
+    pub waiting_since: Time,
+    pub preemptions: u32,
+    step: Time,
+    fortune: Fortune,
+    horizon: Time,
+    /// How long the next start takes.
+    start: Time,
+    /// Steps that survive a failure, and steps that survive the loss of the nodes.
+    done: i64,
+    safe: i64,
+    /// The rhythm, for a size and for whether the nodes are spot.
+    rhythm: Rhythm,
+    rhythm_for: (usize, bool),
+    hazards: Hazards<'a>,
+    /// When each failed node is back, in order.
+    returns: Vec<Time>,
+    ledger: &'a mut Ledger,
+}
+
+/// How an attempt ended.
+enum End {
+    Finished,
+    Failed,
+    /// By the end of the lease or the horizon, or to change its size.
+    Stopped,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(
+        run: &'a Run,
+        step: Time,
+        fortune: Fortune,
+        horizon: Time,
+        ledger: &'a mut Ledger,
+    ) -> Self {
+        let rhythm_for = (0, run.spot.is_some());
+        Self {
+            run,
+            now: Time::ZERO,
+            zone: None,
+            waiting_since: Time::ZERO,
+            preemptions: 0,
+            step,
+            fortune,
+            horizon,
+            start: run.startup,
+            done: 0,
+            safe: 0,
+            rhythm: rhythm(run, step, rhythm_for),
+            rhythm_for,
+            hazards: Hazards::new(&run.failures, run.nodes(), fortune.failures),
+            returns: Vec::new(),
+            ledger,
+        }
+    }
+
+    /// Whether the job finishes.
+    pub fn run(mut self, policy: Policy) -> bool {
+        let Fortune { capacity, price, .. } = self.fortune;
+        let mut supply =
+            self.run.spot.as_ref().map(|spot| Supply::new(spot, capacity, price, self.horizon));
+        let events = |supply: &Option<Supply>| supply.as_ref().map_or(0, |supply| supply.events);
+        let mut finished = false;
+        while !finished && self.goes_on() && events(&supply) < MAX_EVENTS {
+            let next = match &mut supply {
+                Some(supply) => policy.decide(&self, supply),
+                None => Move::FIRM,
+            };
+            match next {
+                Move::Wait { until, held } => {
+                    let until = until.clamp(self.now, self.horizon);
+                    let meter = match supply.as_mut().filter(|_| held > 0) {
+                        Some(supply) => Meter::new(held, supply.prices.mean(self.now, until), None),
+                        None => Meter::new(0, 0.0, None),
+                    };
+                    self.ledger.book(Bucket::Waiting, until - self.now, meter);
+                    self.now = until;
+                }
+                Move::Hold(lease) => finished = self.hold(lease, &mut supply),
+            }
+        }
+        self.ledger.trial.preemptions += self.preemptions;
+        self.ledger.trial.events += events(&supply);
+        finished
+    }
+
+    #[inline(always)]
+    fn goes_on(&self) -> bool {
+        self.now < self.horizon && self.ledger.trial.events < MAX_EVENTS
+    }
+
+    /// Runs on a lease's nodes until they go, and says whether the job finished.
+    #[inline(always)]
+    fn hold(&mut self, lease: Lease, supply: &mut Option<Supply<'a>>) -> bool {
+        if let (Some(from), Some(to), Some(supply)) = (self.zone, lease.zone, &supply)
+            && from != to
+            && supply.zone(from).region != supply.zone(to).region
+            && self.safe > 0
+        {
+            self.start += self.run.region_change;
+            self.ledger.trial.charges[Charge::Egress] += self.run.tariff.egress_usd;
+        }
+        self.zone = lease.zone;
+        let (run, began) = (self.run, self.now);
+        let nodes = run.sizes[lease.size].nodes + run.failures.spares;
+        let zone = lease.zone.zip(supply.as_ref()).map(|(zone, supply)| &*supply.zone(zone).name);
+        let whole = supply.as_ref().is_none_or(|supply| !supply.spot.capacity.holds_rest);
+        let mut meter = |from, to| match supply.as_mut().filter(|_| zone.is_some()) {
+            Some(supply) => Meter::new(nodes, supply.prices.mean(from, to), zone),
+            None => Meter::new(nodes, run.tariff.usd_per_node_hour, None),
+        };
+        let (mut part, mut end) = (lease, End::Stopped);
+        while self.now < lease.until && self.goes_on() {
+            end = self.attempt(part, &mut meter);
+            if let End::Finished = end {
+                break;
+            }
+            part = if self.returns.is_empty() && !matches!(end, End::Failed) {
+                lease
+            } else {
+                self.mend(lease, matches!(end, End::Failed), &mut meter)
+            };
+        }
+        let finished = matches!(end, End::Finished);
+        let preempted = lease.preempted && self.now == lease.until && !finished;
+        if preempted {
+            // A job that is under repair has nothing left to lose.
+            self.preemptions += u32::from(matches!(end, End::Stopped));
+            self.ledger.note("preempted");
+        }
+        if run.tariff.billing != Billing::default() {
+            self.settle(self.now - began, preempted && whole, meter(began, self.now));
+        }
+        if self.done > self.safe {
+            self.roll_back_to(self.safe);
+        }
+        self.returns.clear();
+        self.waiting_since = self.now;
+        finished
+    }
+
+    /// Starts and trains until something ends that.
+    #[inline(always)]
+    fn attempt(&mut self, lease: Lease, meter: &mut impl FnMut(Time, Time) -> Meter<'a>) -> End {
+        if self.rhythm_for != (lease.size, lease.zone.is_some()) {
+            self.rhythm_for = (lease.size, lease.zone.is_some());
+            self.rhythm = rhythm(self.run, self.step, self.rhythm_for);
+        }
+        let (rhythm, began, last) = (&self.rhythm, self.now, lease.until.min(self.horizon));
+        let stop = last.min(began + self.hazards.healthy_for());
+        let training_from = stop.min(began + self.start);
+        let lead = if lease.preempted { self.run.notice } else { Some(rhythm.wind_down()) };
+        let warned = lead.map(|lead| lease.until - lead).filter(|&warned| warned < stop);
+        let warning = warned.map(|warned| (warned - training_from).max(Time::ZERO));
+        let progress = rhythm.progress(self.done, self.safe, stop - training_from, warning);
+        let (work, at_rest) = (progress.work, progress.at_rest && began + self.start <= stop);
+        (self.done, self.safe) =
+            (self.done + work.steps, progress.safe.min(self.done + work.steps));
+        let upload = if at_rest { rhythm.upload } else { Time::ZERO };
+        let worked = training_from + rhythm.duration(work) + upload;
+        let (until, rest, end) = match at_rest {
+            true if self.done == rhythm.steps => (worked, Bucket::Idle, End::Finished),
+            true => (last, Bucket::Idle, End::Stopped),
+            false => (stop, Bucket::Lost, if stop < last { End::Failed } else { End::Stopped }),
+        };
+        let meter = meter(began, until);
+        self.ledger.book(Bucket::Starting, training_from - began, meter);
+        self.ledger.book(Bucket::Training, rhythm.step * work.steps, meter);
+        if work.evaluating > Time::ZERO {
+            self.ledger.book(Bucket::Evaluating, work.evaluating, meter);
+        }
+        self.ledger.book(Bucket::Checkpoint, rhythm.pause * work.saves + upload, meter);
+        self.ledger.book(rest, until - worked, meter);
+        self.ledger.trial.events += 1;
+        self.hazards.ran(if at_rest { worked } else { until } - began);
+        (self.now, self.start) = (until, self.run.restart);
+        end
+    }
+
+    /// Waits until the job can start again, and gives the part of the lease that it then uses.
+    fn mend(
+        &mut self,
+        lease: Lease,
+        failed: bool,
+        meter: &mut impl FnMut(Time, Time) -> Meter<'a>,
+    ) -> Lease {
+        let (run, mut ready) = (self.run, self.now);
+        if failed {
+            let fault = self.hazards.strike();
+            self.ledger.trial.failures += 1;
+            self.ledger.note(fault.name);
+            self.returns.extend((0..fault.nodes).map(|_| self.now + fault.outage));
+            self.returns.sort();
+            ready += fault.delay;
+            self.roll_back_to((self.done - fault.rollback.whole(self.rhythm.step)).max(0));
+        }
+        self.returns.retain(|&back| back > ready);
+        let missing = (self.returns.len() as u32).saturating_sub(run.failures.spares);
+        let mut part = lease;
+        if missing > 0 {
+            let back = self.returns[missing as usize - 1];
+            let working = run.sizes[lease.size].nodes.saturating_sub(missing);
+            let worth_it = back - ready > self.settling_time() * RESTARTS_WORTH_SHRINKING;
+            match run.sizes.iter().position(|size| size.nodes <= working).filter(|_| worth_it) {
+                Some(size) if back < lease.until => {
+                    part = Lease { size, until: back, preempted: false, ..lease }
+                }
+                Some(size) => part.size = size,
+                None => ready = back,
+            }
+        }
+        let ready = ready.min(lease.until).min(self.horizon);
+        self.ledger.book(Bucket::Repair, ready - self.now, meter(self.now, ready));
+        self.now = ready;
+        part
+    }
+
+    fn roll_back_to(&mut self, steps: i64) {
+        if steps < self.done {
+            self.ledger.undo(self.rhythm.step * (self.done - steps));
+            (self.done, self.safe) = (steps, self.safe.min(steps));
+        }
+    }
+
+    /// Applies the provider's rules to nodes that were `held` and are now gone.
+    fn settle(&mut self, held: Time, preempted: bool, meter: Meter) {
+        let (billing, charges) = (self.run.tariff.billing, &mut self.ledger.trial.charges);
+        if preempted && held < billing.free_if_preempted_within {
+            charges[Charge::Refund] -= meter.usd(held);
+        } else {
+            charges[Charge::Rounding] += meter.usd(billing.billed(held) - held);
+        }
+    }
+
+    /// What a change of size costs.
+    pub fn settling_time(&self) -> Time {
+        self.run.restart + self.rhythm.wind_down()
+    }
+
+    /// The last moment at which to start on spot, and at which to leave a lease that starts now,
+    /// such that firm nodes can end the job by `deadline` whenever a preemption comes.
+    pub fn leeway(&self, deadline: Time) -> (Time, Time) {
+        let (run, spot) = (self.run, &self.rhythm);
+        let firm = rhythm(run, self.step, (0, false));
+        let work = firm.remaining(self.safe);
+        let (mean, variance) =
+            run.failures.losses(run.nodes(), run.restart, run.saving_on_firm.interval);
+        let reserve = mean * work.secs() + RESERVE_SDS * (variance * work.secs()).sqrt();
+        let at_risk = spot.exposure() + firm.pause + run.notice.unwrap_or(Time::ZERO) + run.restart;
+        let last_start = deadline - (self.start + work + Time::from_secs(reserve) + at_risk);
+        // On spot the job saves more often, so it falls behind even while it runs.
+        let lag = 1.0 - firm.pace() / spot.pace();
+        let leave = if lag > 0.0 {
+            self.now + (last_start - self.now).scaled(1.0 / lag)
+        } else {
+            Time::NEVER
+        };
+        (last_start, leave)
+    }
+}
+
+fn rhythm(run: &Run, step: Time, (size, on_spot): (usize, bool)) -> Rhythm {
+    let saving = if on_spot { run.saving_on_spot } else { run.saving_on_firm };
+    Rhythm::new(run, saving, step.scaled(run.sizes[size].slowdown))
+}

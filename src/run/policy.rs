@@ -1,0 +1,123 @@
+//! Recovery policies: where a job that has no nodes runs next.
+
+use super::job::Job;
+use crate::market::{Growth, Supply};
+use crate::units::Time;
+
+/// An elastic job stays this many restarts at one size before it stops to grow.
+const RESTARTS_BEFORE_GROWING: i64 = 6;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Policy {
+    /// Stays in its zone. A job with several sizes goes on at the largest that the zone has.
+    Wait,
+    /// Takes any zone with capacity, in its own region if it can.
+    Failover,
+    /// Moves to firm nodes for good, after so many preemptions or one wait this long.
+    Fallback { after_preemptions: u32, max_wait: Time },
+    /// Uses spot for as long as firm nodes could still end the job by this time.
+    Deadline(Time),
+}
+
+/// What a policy answers.
+pub(super) enum Move {
+    /// Ask again then. The job pays for the nodes that it still holds.
+    Wait {
+        until: Time,
+        held: u32,
+    },
+    Hold(Lease),
+}
+
+/// A stretch of holding nodes.
+#[derive(Clone, Copy)]
+pub(super) struct Lease {
+    /// None for firm nodes.
+    pub zone: Option<usize>,
+    /// An index into the run's sizes.
+    pub size: usize,
+    pub until: Time,
+    /// Whether the provider ends it. Otherwise the job saves and leaves.
+    pub preempted: bool,
+}
+
+impl Move {
+    pub const FIRM: Self =
+        Self::Hold(Lease { zone: None, size: 0, until: Time::NEVER, preempted: false });
+}
+
+impl Policy {
+    /// Each of the `left` repeats gets an equal share of the time that remains.
+    pub(super) fn for_repeat(self, spent: Time, left: u32) -> Self {
+        match self {
+            Self::Deadline(at) => {
+                Self::Deadline(Time::from_nanos((at - spent).nanos() / i64::from(left)))
+            }
+            other => other,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn decide(self, job: &Job, supply: &mut Supply) -> Move {
+        // Spot is used only before `give_up`, and left by `leave`.
+        let (give_up, leave) = match self {
+            Self::Wait | Self::Failover => (Time::NEVER, Time::NEVER),
+            Self::Fallback { after_preemptions, .. } if job.preemptions >= after_preemptions => {
+                return Move::FIRM;
+            }
+            Self::Fallback { max_wait, .. } => {
+                (job.waiting_since + max_wait.max(Time::from_nanos(1)), Time::NEVER)
+            }
+            Self::Deadline(deadline) => job.leeway(deadline),
+        };
+        if job.now >= give_up {
+            return Move::FIRM;
+        }
+        let (sizes, now) = (&job.run.sizes, job.now);
+        let zone = match job.zone {
+            Some(zone) if self != Self::Failover => zone,
+            home => match find_zone(supply, home, sizes[sizes.len() - 1].nodes, now) {
+                Ok(zone) => zone,
+                // With one zone there is nothing to choose, and some nodes may be held already.
+                Err(_) if supply.zone_count() == 1 => 0,
+                Err(until) => return Move::Wait { until: until.min(give_up), held: 0 },
+            },
+        };
+        let (nodes, until) = supply.available(zone, now);
+        let Some(size) = sizes.iter().position(|size| size.nodes <= nodes) else {
+            let held = if supply.spot.capacity.holds_rest { nodes } else { 0 };
+            return Move::Wait { until: until.min(give_up), held };
+        };
+        let growth = size.checked_sub(1).map(|larger| Growth {
+            nodes: sizes[larger].nodes,
+            not_before: now + job.settling_time() * RESTARTS_BEFORE_GROWING,
+        });
+        let (until, preempted) = supply.hold(zone, sizes[size].nodes, leave, growth);
+        Move::Hold(Lease { zone: Some(zone), size, until, preempted })
+    }
+}
+
+/// The nearest zone to `home` that has `nodes`, or when to look again.
+fn find_zone(
+    supply: &mut Supply,
+    home: Option<usize>,
+    nodes: u32,
+    now: Time,
+) -> Result<usize, Time> {
+    let mut again = Time::NEVER;
+    for distance in 0..3 {
+        for zone in 0..supply.zone_count() {
+            let away = |home| {
+                u8::from(home != zone)
+                    + u8::from(supply.zone(home).region != supply.zone(zone).region)
+            };
+            if home.map_or(0, away) == distance {
+                match supply.available(zone, now) {
+                    (found, _) if found >= nodes => return Ok(zone),
+                    (_, until) => again = again.min(until),
+                }
+            }
+        }
+    }
+    Err(again)
+}

@@ -1,0 +1,186 @@
+//! How far training gets in a stretch of time, in closed form.
+
+use super::Run;
+use crate::units::Time;
+
+/// How work is saved.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Saving {
+    /// The training between saves.
+    pub interval: Time,
+    /// How long each save stops the job.
+    pub stall: Time,
+    /// The time after that until it is safe; zero for a blocking save.
+    pub upload: Time,
+    /// With a local tier, each save survives a failure at once, and one this often is uploaded.
+    pub upload_every: Option<Time>,
+}
+
+/// Pauses to evaluate the model.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Evaluation {
+    pub every: Time,
+    pub time: Time,
+}
+
+impl Saving {
+    /// The interval that wastes least, for interruptions at `rate` a second (Daly, 2006).
+    pub fn best_interval(stall: Time, rate: f64) -> Time {
+        if rate <= 0.0 {
+            return Time::NEVER;
+        }
+        let half = stall.secs() * rate / 2.0;
+        let share = 2.0 * half.sqrt() * (1.0 + half.sqrt() / 3.0 + half / 9.0) - 2.0 * half;
+        Time::from_secs(if half < 1.0 { share } else { 1.0 } / rate)
+    }
+}
+
+/// The rhythm of steps, saves and evaluations at one step time.
+pub(super) struct Rhythm {
+    pub step: Time,
+    /// What each save adds to the run.
+    pub pause: Time,
+    pub upload: Time,
+    pub steps: i64,
+    /// Steps between saves, and their time with the save.
+    segment: i64,
+    cycle: Time,
+    /// Steps between uploads, where there is a local tier.
+    upload_gap: Option<i64>,
+    /// Steps between evaluations, and the time that each takes.
+    evaluation: Option<(i64, Time)>,
+}
+
+/// Steps that end in a save.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Work {
+    pub steps: i64,
+    pub saves: i64,
+    pub evaluating: Time,
+}
+
+/// What an attempt leaves behind.
+pub(super) struct Progress {
+    /// The work that survives a failure.
+    pub work: Work,
+    /// The steps of the whole job that survive the loss of the nodes.
+    pub safe: i64,
+    /// Whether the job came to rest with everything safe, at its end or on a notice.
+    pub at_rest: bool,
+}
+
+impl Rhythm {
+    pub fn new(run: &Run, saving: Saving, step: Time) -> Self {
+        let (step, steps) = (step.max(Time::from_nanos(1)), run.steps as i64);
+        let in_steps =
+            |time: Time| ((time.secs() / step.secs()).round() as i64).clamp(1, steps + 1);
+        let segment = in_steps(saving.interval).min(steps.max(1));
+        // Without a local tier, a save waits for the upload before it.
+        let backlog = saving.upload - step * segment;
+        let waits = saving.upload_every.is_none() && segment < steps;
+        let pause = saving.stall + if waits { backlog.max(Time::ZERO) } else { Time::ZERO };
+        let cycle = step * segment + pause;
+        let upload_gap = saving.upload_every.map(|every| {
+            let at_least = (saving.upload.secs() / cycle.secs()).ceil() as i64;
+            (in_steps(every) / segment).max(at_least).clamp(1, steps / segment + 1) * segment
+        });
+        let evaluation = run.evaluation.map(|pauses| (in_steps(pauses.every), pauses.time));
+        Self { step, pause, upload: saving.upload, steps, segment, cycle, upload_gap, evaluation }
+    }
+
+    /// The next `steps` steps after `done`, with their saves.
+    fn work(&self, done: i64, steps: i64) -> Work {
+        let evaluations =
+            |(every, time): (i64, Time)| time * ((done + steps) / every - done / every);
+        Work {
+            steps,
+            saves: (steps + self.segment - 1) / self.segment,
+            evaluating: self.evaluation.map_or(Time::ZERO, evaluations),
+        }
+    }
+
+    #[inline]
+    pub fn duration(&self, work: Work) -> Time {
+        self.step * work.steps + self.pause * work.saves + work.evaluating
+    }
+
+    /// The time from `done` steps to the safe end.
+    pub fn remaining(&self, done: i64) -> Time {
+        self.duration(self.work(done, self.steps - done)) + self.upload
+    }
+
+    /// Seconds for each step, with its share of the saves.
+    pub fn pace(&self) -> f64 {
+        self.cycle.secs() / self.segment as f64
+    }
+
+    /// The longest that the job takes to come to rest.
+    pub fn wind_down(&self) -> Time {
+        let evaluation = self.evaluation.map_or(Time::ZERO, |(_, time)| time);
+        self.step + evaluation + self.pause + self.upload
+    }
+
+    /// The most time that the loss of the nodes can undo.
+    pub fn exposure(&self) -> Time {
+        self.duration(self.work(0, self.segment + self.upload_gap.unwrap_or(0))) + self.wind_down()
+    }
+
+    /// What a job keeps that has `done` steps, `safe` of them uploaded, and trains for `time`.
+    /// With `warning`, it is told that long after it began to come to rest.
+    #[inline(always)]
+    pub fn progress(&self, done: i64, safe: i64, time: Time, warning: Option<Time>) -> Progress {
+        if let Some(work) = warning.map(|warning| self.until_warning(done, warning))
+            && self.duration(work) + self.upload <= time
+        {
+            return Progress { work, safe: done + work.steps, at_rest: true };
+        }
+        let uploaded = self.saved_within(done, (time - self.upload).max(Time::ZERO));
+        let reached = done + uploaded.steps;
+        let at_rest = reached == self.steps && self.upload <= time;
+        let Some(gap) = self.upload_gap.filter(|_| !at_rest) else {
+            return Progress { work: uploaded, safe: reached, at_rest };
+        };
+        let first = done + self.work(done, (safe + gap - done).max(1)).saves * self.segment;
+        let safe = if reached >= first { reached - (reached - first) % gap } else { safe };
+        Progress { work: self.saved_within(done, time), safe, at_rest }
+    }
+
+    /// The most that regular saves cover within `time`.
+    #[inline(always)]
+    fn saved_within(&self, done: i64, time: Time) -> Work {
+        let (left, whole) = (self.steps - done, time.whole(self.cycle));
+        if self.evaluation.is_none() && whole.saturating_mul(self.segment) < left - self.segment {
+            return Work { steps: whole * self.segment, saves: whole, evaluating: Time::ZERO };
+        }
+        self.search_saves(done, time, whole + 1)
+    }
+
+    fn search_saves(&self, done: i64, time: Time, most: i64) -> Work {
+        let all = self.work(done, self.steps - done);
+        if self.duration(all) <= time {
+            return all;
+        }
+        let segments = |count: i64| self.work(done, (count * self.segment).min(all.steps));
+        segments(last_where(most.min(all.saves), |count| self.duration(segments(count)) <= time))
+    }
+
+    /// What a job tries to save that is warned `time` after it began to train.
+    fn until_warning(&self, done: i64, time: Time) -> Work {
+        // A step is begun if the work before it, less a save that is not due, ends before the warning.
+        let begun = |step: i64| {
+            let before = self.work(done, step - 1);
+            self.duration(Work { saves: before.steps / self.segment, ..before }) < time
+        };
+        self.work(done, last_where((self.steps - done).min(time.whole(self.step) + 1), begun))
+    }
+}
+
+/// The largest count up to `most` that holds, where holding is monotone and 0 always holds.
+fn last_where(most: i64, holds: impl Fn(i64) -> bool) -> i64 {
+    let (mut low, mut high) = (0, most);
+    while low < high {
+        let middle = low + (high - low + 1) / 2;
+        (low, high) = if holds(middle) { (middle, high) } else { (low, middle - 1) };
+    }
+    low
+}

@@ -1,0 +1,242 @@
+//! The `[market.capacity]` section.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Assumptions;
+use crate::catalog::{self, short_name};
+use crate::error::{Error, Result, within};
+use crate::hardware::Cluster;
+use crate::market::{Capacity, Fitted, MAX_ZONES, Process, Profile, Scope, Zone, ZoneProfile};
+use crate::names::{self, named_enum};
+use crate::units::Time;
+
+/// The profile for a GPU that has none of its own.
+const USUAL_PROFILE: &str = "gcp-h100";
+/// Interruptions grow as this power of a job's size. In the zones of `gcp-h100`, from 1 to 16
+/// GPUs, the power ranges from 0.06 to 1.35 and its median is this.
+const SIZE_POWER: f64 = 0.45;
+/// Assumptions: the same for a run that outlasts the record, and the factor for another GPU.
+const LENGTH_POWER: f64 = 0.1;
+const OTHER_GPU: f64 = 1.25;
+
+named_enum! {
+    /// How spot capacity comes and goes.
+    pub enum CapacityModel as "capacity model" {
+        /// Heavy-tailed spells in good and bad stretches, fitted to a history.
+        Fitted = "fitted",
+        /// Exponential spells.
+        Poisson = "poisson",
+        /// A replay of a recorded history.
+        Trace = "trace",
+    }
+}
+
+/// When spot nodes are available.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct CapacitySpec {
+    /// The kind of process; fitted, unless other keys say otherwise.
+    pub model: Option<CapacityModel>,
+    /// A built-in name, or a file from `import trace`.
+    pub profile: Option<String>,
+    /// One of the profile's zones. By default each trial launches in one that has capacity.
+    pub zone: Option<String>,
+    /// A factor on the rate of interruptions; 1 by default.
+    pub risk: Option<f64>,
+    /// The mean time until a preemption.
+    pub mean_up: Option<Time>,
+    /// The mean wait for capacity.
+    pub mean_down: Option<Time>,
+    /// What one preemption takes; the whole cluster by default.
+    pub scope: Option<Scope>,
+    /// Whether a job that loses single nodes gives up the rest while it waits.
+    pub release: Option<bool>,
+    /// How many zones like this one there are to fail over to, itself included.
+    pub zones: Option<u32>,
+    /// How much each of those moves with the first; 0.4 by default.
+    pub correlation: Option<f64>,
+    /// A history of one zone.
+    pub trace: Option<String>,
+    /// Histories of more zones in its region, over the same days.
+    pub more_traces: Vec<String>,
+    /// How far into the history the run is submitted; random by default.
+    pub start: Option<Time>,
+}
+
+/// The job that capacity is wanted for.
+pub(super) struct Demand<'a> {
+    pub cluster: &'a Cluster,
+    pub provider: &'a str,
+    /// The fewest nodes that it runs on.
+    pub least: u32,
+    pub training_time: Time,
+}
+
+impl CapacitySpec {
+    pub(super) fn resolve(&mut self, demand: &Demand, notes: &mut Assumptions) -> Result<Capacity> {
+        let spells = self.mean_up.or(self.mean_down).is_some();
+        let model = *self.model.get_or_insert(match self.trace {
+            Some(_) => CapacityModel::Trace,
+            None if spells => CapacityModel::Poisson,
+            None => CapacityModel::Fitted,
+        });
+        let (replays, fitted) = (model == CapacityModel::Trace, model == CapacityModel::Fitted);
+        let traced = self.trace.is_some() || !self.more_traces.is_empty() || self.start.is_some();
+        let scope = *self.scope.get_or_insert(Scope::Cluster);
+        notes.unused(
+            &format!("with the {model} capacity model"),
+            &[
+                ("market.capacity.mean_up or mean_down", spells && (replays || fitted)),
+                ("market.capacity.trace or start", traced && !replays),
+                (
+                    "market.capacity.profile or zone",
+                    self.profile.as_ref().or(self.zone.as_ref()).is_some() && !fitted,
+                ),
+                ("market.capacity.risk", self.risk.is_some() && replays),
+            ],
+        );
+        let risk = within("market.capacity.risk", self.risk.unwrap_or(1.0), 1e-4..=1e4)?;
+        let mut zones = match model {
+            CapacityModel::Fitted => self.fitted(demand, risk, notes)?,
+            CapacityModel::Poisson => vec![self.poisson(scope, risk, notes)?],
+            CapacityModel::Trace => self.replays(demand, scope)?,
+        };
+        let copies =
+            within("market.capacity.zones", self.zones.unwrap_or(1), 1..=MAX_ZONES as u32)?;
+        if copies > 1 && (zones.len() > 1 || replays) {
+            return Err(Error::new("only a single random zone can be copied")
+                .remedy("leave it out, name one in market.capacity.zone, or list more_traces")
+                .for_key("market.capacity.zones"));
+        }
+        let correlation = (copies > 1).then(|| *self.correlation.get_or_insert(0.4));
+        within("market.capacity.correlation", correlation.unwrap_or(0.0), 0.0..=1.0)?;
+        for copy in 2..=copies {
+            zones.push(Zone { name: format!("zone {copy}"), ..zones[0].clone() });
+        }
+        notes.unused(
+            "with one zone",
+            &[("market.capacity.correlation", copies == 1 && self.correlation.is_some())],
+        );
+        let whole = scope == Scope::Cluster;
+        notes.unused(
+            "with cluster scope",
+            &[("market.capacity.release", whole && self.release.is_some())],
+        );
+        let holds_rest = !whole && !*self.release.get_or_insert(false);
+        Ok(Capacity { nodes: demand.cluster.nodes(), zones, correlation, holds_rest })
+    }
+
+    fn poisson(&mut self, scope: Scope, risk: f64, notes: &mut Assumptions) -> Result<Zone> {
+        let mut spell = |key, time: &mut Option<Time>, hours| {
+            let time = *time.get_or_insert_with(|| {
+                notes.note(format!("Assumed {hours} h for {key}."));
+                Time::from_hours(hours)
+            });
+            within(key, time, Time::from_secs(1.0)..=Time::LONGEST)
+        };
+        let mean_up = spell("market.capacity.mean_up", &mut self.mean_up, 6.0)?.scaled(1.0 / risk);
+        let mean_down = spell("market.capacity.mean_down", &mut self.mean_down, 1.0)?;
+        Ok(Zone {
+            name: "zone 1".into(),
+            region: 0,
+            process: Process::Poisson { mean_up, mean_down, scope },
+        })
+    }
+
+    fn replays(&self, demand: &Demand, scope: Scope) -> Result<Vec<Zone>> {
+        let first = self.trace.as_ref().ok_or_else(|| {
+            Error::new("is missing")
+                .remedy("name the history to replay")
+                .for_key("market.capacity.trace")
+        })?;
+        within("market.capacity.more_traces", self.more_traces.len(), 0..=MAX_ZONES - 1)?;
+        within(
+            "market.capacity.start",
+            self.start.unwrap_or_default(),
+            Time::ZERO..=Time::LONGEST,
+        )?;
+        let least = if scope == Scope::Node { 1 } else { demand.least };
+        let zone = |path: &String| {
+            let levels =
+                crate::import::trace(Path::new(path))?.levels(least, demand.cluster.nodes());
+            let process = Process::Replay { levels, start: self.start };
+            Ok(Zone { name: short_name(path).into(), region: 0, process })
+        };
+        [first].into_iter().chain(&self.more_traces).map(zone).collect()
+    }
+
+    fn fitted(&mut self, demand: &Demand, risk: f64, notes: &mut Assumptions) -> Result<Vec<Zone>> {
+        let (cluster, gpu) = (demand.cluster, &demand.cluster.gpu().name);
+        let name = self.profile.get_or_insert_with(|| {
+            let is_its_own =
+                |name: &&str| Profile::load(name).is_ok_and(|p| p.gpu.as_ref() == Some(gpu));
+            catalog::PROFILES.names().into_iter().find(is_its_own).unwrap_or(USUAL_PROFILE).into()
+        });
+        let profile =
+            Profile::load(name).map_err(|error| error.for_key("market.capacity.profile"))?;
+        let wanted =
+            profile.gpus_per_node.map_or(cluster.nodes(), |each| cluster.gpus().div_ceil(each));
+        let zones = nearest_size(&profile, self.zone.as_deref(), wanted)?;
+        let (size, days) = (zones[0].nodes, zones[0].hours() / 24.0);
+        let other_gpu = profile.gpu.as_ref().is_some_and(|recorded| recorded != gpu);
+        let factors = [
+            ("a larger cluster", libm::pow(f64::from(wanted) / f64::from(size), SIZE_POWER)),
+            ("a longer run", libm::pow(demand.training_time.hours() / 24.0 / days, LENGTH_POWER)),
+            ("another GPU", if other_gpu { OTHER_GPU } else { 1.0 }),
+        ];
+        let (reasons, factors): (Vec<_>, Vec<_>) =
+            factors.into_iter().filter(|(_, by)| *by > 1.0).unzip();
+        let scale: f64 = factors.iter().product();
+        let elsewhere =
+            profile.provider.as_ref().is_some_and(|recorded| recorded != demand.provider);
+        notes.note(format!(
+            "Spot capacity follows {}: {days:.0} days in {} on {}{}.",
+            short_name(name),
+            if zones.len() == 1 { "one zone".into() } else { format!("{} zones", zones.len()) },
+            match profile.gpus_per_node {
+                Some(each) => format!("{} GPUs", u64::from(size) * u64::from(each)),
+                None => format!("{size} nodes"),
+            },
+            if elsewhere { ", assumed to hold for this provider" } else { "" },
+        ));
+        if !reasons.is_empty() {
+            notes.note(format!(
+                "The verdict rests on a rule, not on data: {scale:.2}x the recorded interruptions, for {}.",
+                reasons.join(" and ")
+            ));
+        }
+        let zone = |(index, (recorded, fitted)): (usize, (&&ZoneProfile, Fitted))| Zone {
+            name: recorded.name.clone().unwrap_or_else(|| format!("zone {}", index + 1)),
+            region: zones.iter().position(|other| other.region == recorded.region).unwrap_or(0),
+            process: Process::Fitted(Arc::new(fitted)),
+        };
+        Ok(zones.iter().zip(Fitted::all(&zones, risk * scale)).enumerate().map(zone).collect())
+    }
+}
+
+/// The zones as recorded for the smallest size that is enough, or else for the largest.
+fn nearest_size<'a>(
+    profile: &'a Profile,
+    only: Option<&str>,
+    wanted: u32,
+) -> Result<Vec<&'a ZoneProfile>> {
+    let is_meant = |zone: &&ZoneProfile| {
+        only.is_none_or(|only| zone.name.as_ref().is_some_and(|name| names::same(name, only)))
+    };
+    let sizes = || profile.zones.iter().filter(is_meant).map(|zone| zone.nodes);
+    let Some(size) = sizes().filter(|&size| size >= wanted).min().or(sizes().max()) else {
+        let mut known: Vec<_> =
+            profile.zones.iter().filter_map(|zone| zone.name.as_ref()).collect();
+        known.dedup();
+        return Err(
+            names::unknown("zone", only.unwrap_or(""), &known).for_key("market.capacity.zone")
+        );
+    };
+    let zones: Vec<_> =
+        profile.zones.iter().filter(is_meant).filter(|zone| zone.nodes == size).collect();
+    within("market.capacity.profile", zones.len(), 1..=MAX_ZONES)?;
+    Ok(zones)
+}

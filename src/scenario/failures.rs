@@ -1,0 +1,129 @@
+//! The `[failures]` section.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Assumptions, finite, minutes};
+use crate::error::{Error, Result, within};
+use crate::luck::Cause;
+use crate::run::Failures;
+use crate::units::Time;
+
+const HOUR: Time = Time::from_hours(1.0);
+/// 3.8 in 1,000 node-days, as in Llama 3's 54 days on 2,048 nodes.
+const NODE_MTBF: Time = Time::from_hours(6300.0);
+
+/// What stops a job that has its nodes. Apart from `node_mtbf`, the defaults are assumptions.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct FailuresSpec {
+    /// One node's mean time between failures, or "never". When it is given, nothing else fails
+    /// unless that is given too.
+    pub node_mtbf: Option<Time>,
+    /// The Weibull shape of a node's life: 1, the default, is exponential, and below it new nodes fail more.
+    pub shape: Option<f64>,
+    /// The time until a failed node works again or is replaced, detection included.
+    pub repair: Option<Time>,
+    /// The time until a failure or a hang is noticed.
+    pub detection: Option<Time>,
+    /// Nodes that are paid for and stand by. With one free, a failure stops the job only for `detection`.
+    pub spares: Option<u32>,
+    /// One rack's or switch's mean time between faults, or "never".
+    pub rack_mtbf: Option<Time>,
+    /// The nodes that such a fault takes.
+    pub rack_nodes: Option<u32>,
+    /// The time until they are back.
+    pub rack_repair: Option<Time>,
+    /// The running time between hangs that need a person, or "never".
+    pub hang_every: Option<Time>,
+    /// The running time between loss spikes, or "never".
+    pub spike_every: Option<Time>,
+    /// The training that a loss spike undoes.
+    pub rollback: Option<Time>,
+    /// How much the rates of hangs and spikes differ between runs: the sd of their logarithm.
+    pub incident_spread: Option<f64>,
+    /// The mean time that people take to respond.
+    pub response: Option<Time>,
+    /// The share of node and rack failures that wait for a person.
+    pub manual_share: Option<f64>,
+}
+
+impl FailuresSpec {
+    pub(super) fn resolve(&mut self, machines: Cause, notes: &mut Assumptions) -> Result<Failures> {
+        let usual = self.node_mtbf.is_none();
+        if *self == Self::default() {
+            notes.note(
+                "Nodes fail as in Llama 3's run (3.8 in 1,000 node-days); repair, hangs, loss spikes \
+                 and people's response are assumed.",
+            );
+        }
+        let mean = |key, time: &mut Option<Time>, default: Time| {
+            if usual {
+                time.get_or_insert(default);
+            }
+            within(key, time.unwrap_or(Time::NEVER), Time::from_secs(1.0)..=Time::NEVER)
+        };
+        let node_mtbf = mean("failures.node_mtbf", &mut self.node_mtbf, NODE_MTBF)?;
+        let rack_mtbf = mean("failures.rack_mtbf", &mut self.rack_mtbf, HOUR * 87_600)?;
+        let hang_every = mean("failures.hang_every", &mut self.hang_every, HOUR * (14 * 24))?;
+        let spike_every = mean("failures.spike_every", &mut self.spike_every, HOUR * (30 * 24))?;
+        if usual {
+            self.incident_spread.get_or_insert(1.0);
+            self.manual_share.get_or_insert(0.01);
+        }
+        let detection = finite("failures.detection", self.detection.unwrap_or(minutes(2.0)))?;
+        let repair =
+            finite("failures.repair", *self.repair.get_or_insert(detection + minutes(3.0)))?;
+        if self.detection.is_some() && detection > repair {
+            return Err(Error::new("is longer than failures.repair, which includes it")
+                .remedy("raise the repair time")
+                .for_key("failures.detection"));
+        }
+        let (racks, spikes) = (rack_mtbf != Time::NEVER, spike_every != Time::NEVER);
+        let incidents = spikes || hang_every != Time::NEVER;
+        let people = incidents || self.manual_share.is_some_and(|share| share > 0.0);
+        notes.unused(
+            "while nothing of that kind happens",
+            &[
+                (
+                    "failures.rack_nodes or rack_repair",
+                    !racks && (self.rack_nodes.is_some() || self.rack_repair.is_some()),
+                ),
+                ("failures.rollback", !spikes && self.rollback.is_some()),
+                (
+                    "failures.incident_spread",
+                    !usual && !incidents && self.incident_spread.is_some(),
+                ),
+                ("failures.response", !people && self.response.is_some()),
+            ],
+        );
+        let time = |key, time: &mut Option<Time>, matters: bool, default| {
+            finite(key, if matters { *time.get_or_insert(default) } else { Time::ZERO })
+        };
+        let rack_nodes = if racks { *self.rack_nodes.get_or_insert(16) } else { 1 };
+        Ok(Failures {
+            machines,
+            node_mtbf,
+            shape: within("failures.shape", self.shape.unwrap_or(1.0), 0.2..=10.0)?,
+            repair,
+            detection,
+            spares: within("failures.spares", self.spares.unwrap_or(0), 0..=10_000)?,
+            rack_mtbf,
+            rack_nodes: within("failures.rack_nodes", rack_nodes, 1..=10_000)?,
+            rack_repair: time("failures.rack_repair", &mut self.rack_repair, racks, HOUR)?,
+            hang_every,
+            spike_every,
+            incident_spread: within(
+                "failures.incident_spread",
+                self.incident_spread.unwrap_or(0.0),
+                0.0..=3.0,
+            )?,
+            rollback: time("failures.rollback", &mut self.rollback, spikes, HOUR * 2)?,
+            response: time("failures.response", &mut self.response, people, HOUR * 2)?,
+            manual_share: within(
+                "failures.manual_share",
+                self.manual_share.unwrap_or(0.0),
+                0.0..=1.0,
+            )?,
+        })
+    }
+}

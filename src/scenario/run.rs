@@ -1,0 +1,254 @@
+//! From the sections of a scenario to the run that trials simulate.
+
+use serde::Serialize;
+
+use super::capacity::Demand;
+use super::checkpoint::Checkpoints;
+use super::{Assumptions, Rental, Scenario, finite, minutes};
+use crate::error::{Result, within};
+use crate::hardware::Cluster;
+use crate::luck::Cause;
+use crate::market::{Billing, Overrun, Provider, Reservation, Spot, Status, Tier};
+use crate::run::{Commitment, Policy, Run, Tariff};
+use crate::step::Layout;
+use crate::units::Time;
+use crate::workload::Workload;
+
+/// Assumptions: a start before the checkpoint is loaded, bring-up for each further node and at
+/// most, and the rate of a copy between regions.
+const START: Time = minutes(5.0);
+const BRING_UP_PER_NODE: Time = minutes(1.0);
+const LONGEST_BRING_UP: Time = Time::from_hours(24.0);
+const BETWEEN_REGIONS_GB_PER_S: f64 = 1.0;
+/// A reservation is made for this much more than the run is expected to take.
+const TERM_MARGIN: f64 = 1.1;
+const MAX_REPEATS: u32 = 10_000;
+
+/// A job whose step is known.
+pub struct Setup<'a> {
+    pub workload: &'a Workload,
+    pub cluster: &'a Cluster,
+    /// None for a measured step.
+    pub layout: Option<Layout>,
+    pub step: Time,
+    /// The step time on this many nodes over that on all of them, if the job runs there.
+    pub slowdown: &'a dyn Fn(u32) -> Option<f64>,
+}
+
+/// What was rented, and what was chosen for the user.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Terms {
+    /// Nodes that the job uses, without spares.
+    pub nodes: u32,
+    /// After any discount; the mean of a price that moves.
+    pub usd_per_node_hour: f64,
+    /// For all nodes and spares.
+    pub usd_per_hour: f64,
+    /// The offer's instance type.
+    pub instance: Option<String>,
+    /// The offer's region.
+    pub region: Option<String>,
+    /// The date of the offer's price.
+    pub priced: Option<String>,
+    /// Whether the offer can still be had.
+    pub status: Option<Status>,
+    /// The size of one checkpoint.
+    pub checkpoint_gb: f64,
+    /// The training between checkpoints. None if the only one is the last.
+    pub checkpoint_interval_s: Option<f64>,
+    /// From the start of a checkpoint until it is safe.
+    pub save_s: f64,
+    /// The length of the reservation.
+    pub term_h: Option<f64>,
+}
+
+impl Scenario {
+    /// The run, with the scenario's defaults filled in, or the reason why there is none.
+    pub fn resolve_run(
+        &mut self,
+        setup: &Setup,
+        rental: Rental,
+        notes: &mut Assumptions,
+    ) -> Result<Result<(Run, Terms), String>> {
+        self.goal.validate()?;
+        let (nodes, steps) = (setup.cluster.nodes(), self.workload.steps(setup.workload)?);
+        let pool =
+            Cause::named(&format!("pool {} {}", rental.provider.title, setup.cluster.gpu().name));
+        let failures = self.failures.resolve(pool.numbered(0), notes)?;
+        let checkpoints = self.checkpoint.resolve(setup, notes)?;
+        let policy = self.recovery.policy(&self.goal, rental.tier == Tier::Spot, notes)?;
+        let sizes = self.recovery.sizes(setup, notes)?;
+        let training_time = setup.step * steps as i64;
+        let least = sizes[sizes.len() - 1].nodes;
+        let demand = Demand {
+            cluster: setup.cluster,
+            provider: &rental.provider.name,
+            least,
+            training_time,
+        };
+        let (spot, notice) = self.spot(&demand, &rental, pool, notes)?.unzip();
+        let notice = notice.filter(|_| *self.checkpoint.on_notice.get_or_insert(false));
+        if policy == Policy::Failover
+            && spot.as_ref().is_some_and(|spot| spot.capacity.zones.len() == 1)
+        {
+            notes.note(
+                "There is no other zone to fail over to; set market.capacity.zones or more_traces.",
+            );
+        }
+        // A preemption costs no work if the notice leaves time for the step in hand and a save.
+        let needed = checkpoints.save() + setup.step;
+        let surprised = notice
+            .map_or(1.0, |notice| ((needed - notice).secs() / setup.step.secs()).clamp(0.0, 1.0));
+        let preemption_rate = spot.as_ref().map_or(0.0, |spot| spot.capacity.preemption_rate());
+        let (startup, restart) = self.starts(nodes, &rental, checkpoints.load)?;
+        let mut run = Run {
+            steps,
+            repeats: within(
+                "recovery.repeats",
+                self.recovery.repeats.unwrap_or(1),
+                1..=MAX_REPEATS,
+            )?,
+            sizes,
+            spot,
+            tariff: self.tariff(&rental, &checkpoints),
+            policy,
+            notice,
+            saving_on_spot: checkpoints.saving(failures.rate(nodes) + surprised * preemption_rate),
+            saving_on_firm: checkpoints.saving(failures.rate(nodes)),
+            failures,
+            evaluation: self.evaluation.resolve()?,
+            startup,
+            restart,
+            region_change: Time::from_secs(checkpoints.gb / BETWEEN_REGIONS_GB_PER_S),
+            horizon: Time::NEVER,
+        };
+        let uninterrupted = run.uninterrupted(setup.step);
+        let usual = (uninterrupted * 100).clamp(Time::from_hours(720.0), Time::LONGEST);
+        let horizon = *self.goal.horizon.get_or_insert(usual);
+        run.horizon = within("goal.horizon", horizon, Time::from_nanos(1)..=Time::LONGEST)?;
+        if rental.tier == Tier::Reserved {
+            let expected = uninterrupted.scaled(1.0 + run.failure_overhead());
+            run.tariff.commitment = Some(self.commitment(&rental, expected, notes)?);
+        }
+        let leaves = matches!(policy, Policy::Fallback { .. } | Policy::Deadline(_))
+            || run.tariff.commitment.is_some_and(|held| held.rules.overrun == Overrun::OnDemand);
+        if leaves && rental.on_demand_usd_per_node_hour.is_none() {
+            return Ok(Err("the run may move to on-demand, whose price is not known here; set market.on_demand_usd_per_node_hour".into()));
+        }
+        let given = self.market.on_demand_usd_per_node_hour.is_some();
+        notes.unused(
+            "on a run that stays on its tier",
+            &[("market.on_demand_usd_per_node_hour", given && !leaves)],
+        );
+        let terms = self.terms(&run, &rental, &checkpoints, training_time);
+        Ok(Ok((run, terms)))
+    }
+
+    /// The spot market and its notice, on the spot tier.
+    fn spot(
+        &mut self,
+        demand: &Demand,
+        rental: &Rental,
+        pool: Cause,
+        notes: &mut Assumptions,
+    ) -> Result<Option<(Spot, Time)>> {
+        if rental.tier != Tier::Spot {
+            return Ok(None);
+        }
+        let market = &mut self.market;
+        let (capacity, max_price) =
+            (market.capacity.resolve(demand, notes)?, market.price.max_usd_per_node_hour);
+        let notice = finite("market.notice", *market.notice.get_or_insert(rental.provider.notice))?;
+        Ok(Some((Spot { pool, capacity, price: rental.price.clone(), max_price }, notice)))
+    }
+
+    /// The first start with its bring-up, and every later one.
+    fn starts(&mut self, nodes: u32, rental: &Rental, load: Time) -> Result<(Time, Time)> {
+        let recovery = &mut self.recovery;
+        let fresh = rental.provider.name != Provider::CUSTOM && self.goal.elapsed.is_none();
+        if fresh && recovery.startup.is_none() && nodes > 1 {
+            recovery
+                .bring_up
+                .get_or_insert((BRING_UP_PER_NODE * i64::from(nodes - 1)).min(LONGEST_BRING_UP));
+        }
+        let bring_up = finite("recovery.bring_up", recovery.bring_up.unwrap_or_default())?;
+        let startup = finite("recovery.startup", *recovery.startup.get_or_insert(START * 2))?;
+        Ok((
+            bring_up + startup,
+            finite("recovery.restart", *recovery.restart.get_or_insert(START + load))?,
+        ))
+    }
+
+    fn tariff(&self, rental: &Rental, checkpoints: &Checkpoints) -> Tariff {
+        let (market, provider) = (&self.market, &rental.provider);
+        let usd_per_gb_month =
+            market.storage_usd_per_gb_month.unwrap_or(provider.storage_usd_per_gb_month);
+        Tariff {
+            usd_per_node_hour: match rental.tier {
+                Tier::Spot => rental.on_demand_usd_per_node_hour.unwrap_or(0.0),
+                _ => rental.price.mean(),
+            },
+            billing: if rental.tier == Tier::Reserved {
+                Billing::default()
+            } else {
+                provider.billing
+            },
+            commitment: None,
+            storage_usd_per_hour: checkpoints.kept_gb * usd_per_gb_month / 730.0,
+            egress_usd: checkpoints.gb
+                * market.egress_usd_per_gb.unwrap_or(provider.egress_usd_per_gb),
+        }
+    }
+
+    fn commitment(
+        &mut self,
+        rental: &Rental,
+        expected: Time,
+        notes: &mut Assumptions,
+    ) -> Result<Commitment> {
+        let mut rules = rental.provider.reservation.unwrap_or_default();
+        if rental.provider.name == Provider::CUSTOM {
+            rules = Reservation { increment: Time::ZERO, ..rules };
+        }
+        rules.overrun = *self.market.overrun.get_or_insert(rules.overrun);
+        let usual = Time::from_hours((expected.hours() * TERM_MARGIN).ceil()).min(Time::LONGEST);
+        let asked = within(
+            "market.term",
+            self.market.term.unwrap_or(usual),
+            Time::from_nanos(1)..=Time::LONGEST,
+        )?;
+        let term = *self.market.term.insert(rules.term_for(asked).min(Time::LONGEST));
+        let after = match rules.overrun {
+            Overrun::Extend => "it is assumed that it can be extended",
+            Overrun::OnDemand => "the rest is billed on-demand",
+            Overrun::Stop => "the run ends unfinished",
+        };
+        notes.note(format!("Reserved for {term}, used or not; after that {after}."));
+        let on_demand_usd_per_node_hour = rental.on_demand_usd_per_node_hour.unwrap_or(0.0);
+        Ok(Commitment { term, rules, on_demand_usd_per_node_hour })
+    }
+
+    fn terms(
+        &self,
+        run: &Run,
+        rental: &Rental,
+        checkpoints: &Checkpoints,
+        training_time: Time,
+    ) -> Terms {
+        let (offer, usd_per_node_hour) = (rental.offer.as_ref(), rental.price.mean());
+        let interval = run.saving_on_spot.interval;
+        Terms {
+            nodes: run.nodes(),
+            usd_per_node_hour,
+            usd_per_hour: usd_per_node_hour * f64::from(run.nodes() + run.failures.spares),
+            instance: offer.map(|offer| offer.instance.clone()),
+            region: offer.and_then(|offer| offer.region.clone()),
+            priced: offer.map(|offer| offer.date.clone()),
+            status: offer.map(|offer| offer.status),
+            checkpoint_gb: checkpoints.gb,
+            checkpoint_interval_s: (interval < training_time).then(|| interval.secs()),
+            save_s: checkpoints.save().secs(),
+            term_h: run.tariff.commitment.map(|held| held.term.hours()),
+        }
+    }
+}

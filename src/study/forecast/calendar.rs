@@ -1,0 +1,85 @@
+//! A run on the calendar: when it ends, and what each month costs.
+
+use jiff::SignedDuration;
+use jiff::civil::{Date, DateTime};
+use serde::Serialize;
+
+use super::Model;
+use crate::run::{Charge, Trial};
+use crate::study::Distribution;
+use crate::units::Time;
+
+/// The bill is shared out among months as in this many trials, or fewer with this many events.
+const REPLAYED_TRIALS: usize = 500;
+const REPLAYED_EVENTS: u32 = 1_000_000;
+
+/// The day on which the run ends. A quantile that falls among unfinished trials is unknown.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[expect(missing_docs, reason = "the names say it")]
+pub struct FinishDates {
+    pub p5: Option<Date>,
+    pub p50: Option<Date>,
+    pub p95: Option<Date>,
+    pub p99: Option<Date>,
+}
+
+/// The mean spend of each calendar month, by its name, such as `2027-02`.
+pub type MonthlySpend = std::collections::BTreeMap<String, f64>;
+
+/// The moment at which trials begin.
+#[derive(Clone, Copy)]
+pub(super) struct Calendar(DateTime);
+
+impl Calendar {
+    pub fn new(submitted: Date, elapsed: Time) -> Self {
+        Self(Self(submitted.into()).at(elapsed))
+    }
+
+    fn at(self, time: Time) -> DateTime {
+        self.0.saturating_add(SignedDuration::from_nanos(time.nanos()))
+    }
+
+    pub fn finish_dates(self, hours: &Distribution) -> FinishDates {
+        let [p5, p50, p95, p99] = [hours.p5, hours.p50, hours.p95, hours.p99]
+            .map(|hours| Some(self.at(Time::from_hours(hours?)).date()));
+        FinishDates { p5, p50, p95, p99 }
+    }
+
+    /// Adds up to `mean_usd`. Unused reserved time falls in the days after the run, and other
+    /// charges are spread evenly over it.
+    pub fn monthly_spend(self, model: &Model, trials: &[Trial], mean_usd: f64) -> MonthlySpend {
+        let (mut months, mut events) = (std::collections::BTreeMap::<Date, f64>::new(), 0);
+        let mut add = |mut from: Time, to: Time, usd: f64| {
+            let length = (to - from).secs();
+            while from < to {
+                let day = self.at(from).date();
+                let next = DateTime::from(
+                    day.last_of_month().saturating_add(SignedDuration::from_hours(24)),
+                );
+                let until = to.min(Time::from_nanos(next.duration_since(self.0).as_nanos() as i64));
+                *months.entry(day.first_of_month()).or_default() +=
+                    usd * (until - from).secs() / length;
+                from = until;
+            }
+        };
+        let rate = model.run.tariff.usd_per_node_hour
+            * f64::from(model.run.nodes() + model.run.failures.spares);
+        for (index, trial) in trials.iter().enumerate().take(REPLAYED_TRIALS) {
+            model.events(index).iter().for_each(|event| add(event.start, event.end, event.usd));
+            let (end, unused) = (trial.wall_clock(), trial.charges[Charge::Unused]);
+            add(Time::ZERO, end, trial.charges.values().sum::<f64>() - unused);
+            if unused > 0.0 {
+                add(end, (end + Time::from_hours(unused / rate)).min(Time::LONGEST), unused);
+            }
+            events += trial.events;
+            if events > REPLAYED_EVENTS {
+                break;
+            }
+        }
+        let total = months.values().sum::<f64>().max(f64::MIN_POSITIVE);
+        months
+            .iter()
+            .map(|(day, usd)| (day.strftime("%Y-%m").to_string(), usd / total * mean_usd))
+            .collect()
+    }
+}

@@ -1,0 +1,101 @@
+//! A run with its step time, its doubt and a seed: all that any one trial follows from.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::calibration::Doubt;
+use crate::luck::Luck;
+use crate::market::Price;
+use crate::run::{Event, Fortune, Run, Trial};
+use crate::units::Time;
+
+/// The spread is traced to its sources on a tenth of the trials, within these counts.
+const SPREAD_TRIALS: (usize, usize) = (100, 1000);
+/// Luck that no trial or repeat has.
+const OTHER_LUCK: u64 = u64::MAX;
+
+#[derive(Debug, Clone)]
+pub(in crate::study) struct Model {
+    pub run: Run,
+    pub step: Time,
+    pub doubt: Doubt,
+    pub seed: u64,
+}
+
+/// The shares of a quantity's variance. They add up to 1, or are all 0 where nothing varies.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Shares {
+    /// When spot nodes are available.
+    pub capacity: f64,
+    /// How the spot price moves.
+    pub price: f64,
+    /// Failures, hangs and loss spikes.
+    pub failures: f64,
+    /// The step model's own error.
+    pub model: f64,
+}
+
+/// Where the spread between trials comes from.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct Spread {
+    /// Of the time.
+    pub wall_clock: Shares,
+    /// Of the bill.
+    pub cost: Shares,
+}
+
+impl Model {
+    fn luck(&self, index: usize) -> Luck {
+        Luck::new(self.seed, index as u64)
+    }
+
+    fn step(&self, luck: Luck) -> Time {
+        self.step.scaled(self.doubt.draw(luck))
+    }
+
+    pub fn trial(&self, index: usize) -> Trial {
+        let luck = self.luck(index);
+        self.run.trial(self.step(luck), luck.into())
+    }
+
+    pub fn events(&self, index: usize) -> Vec<Event> {
+        let luck = self.luck(index);
+        self.run.events(self.step(luck), luck.into())
+    }
+
+    /// Each source's luck is drawn again in turn, and the mean squared change is its total effect
+    /// (Jansen, 1999). Effects overlap where sources interact, so they are scaled to add up.
+    pub(super) fn spread(&self, trials: &[Trial]) -> Spread {
+        let (run, (least, most)) = (&self.run, SPREAD_TRIALS);
+        let trials = &trials[..(trials.len() / 10).clamp(least, most).min(trials.len())];
+        let effect = |matters: bool, redraw: fn(&mut Fortune, &mut Luck, Luck)| {
+            let squares = |(index, trial): (usize, &Trial)| {
+                let mut luck = self.luck(index);
+                let (mut fortune, other) = (luck.into(), luck.numbered(OTHER_LUCK));
+                redraw(&mut fortune, &mut luck, other);
+                let again = run.trial(self.step(luck), fortune);
+                let hours = (again.wall_clock() - trial.wall_clock()).hours();
+                [hours, again.cost_usd() - trial.cost_usd()].map(|change| change * change)
+            };
+            let used = if matters { trials } else { &[] };
+            let squares: Vec<_> = used.par_iter().enumerate().map(squares).collect();
+            squares.iter().fold([0.0; 2], |sum, square| [sum[0] + square[0], sum[1] + square[1]])
+        };
+        let moves = run.spot.as_ref().is_some_and(|spot| !matches!(spot.price, Price::Constant(_)));
+        let effects = [
+            effect(run.spot.is_some(), |fortune, _, other| fortune.capacity = other),
+            effect(moves, |fortune, _, other| fortune.price = other),
+            effect(run.failures.rate(run.nodes()) > 0.0, |fortune, _, other| {
+                fortune.failures = other
+            }),
+            effect(self.doubt.sd() > 0.0, |_, luck, other| *luck = other),
+        ];
+        let [wall_clock, cost] = [0, 1].map(|quantity| {
+            let total =
+                effects.iter().map(|effect| effect[quantity]).sum::<f64>().max(f64::MIN_POSITIVE);
+            let [capacity, price, failures, model] = effects.map(|effect| effect[quantity] / total);
+            Shares { capacity, price, failures, model }
+        });
+        Spread { wall_clock, cost }
+    }
+}
