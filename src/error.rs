@@ -88,7 +88,12 @@ where
     if range.contains(&value) {
         return Ok(value);
     }
-    Err(Error::new(format!("{value} is out of range"))
-        .remedy(format!("use a value from {} to {}", range.start(), range.end()))
+    // A float prints every digit, even of 1e300.
+    let short = |value: &T| match value.to_string() {
+        long if long.len() > 20 => long.parse::<f64>().map_or(long, |number| format!("{number:e}")),
+        text => text,
+    };
+    Err(Error::new(format!("{} is out of range", short(&value)))
+        .remedy(format!("use a value from {} to {}", short(range.start()), short(range.end())))
         .for_key(key))
 }

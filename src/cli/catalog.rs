@@ -8,9 +8,12 @@ use super::output::FormatFlag;
 use crate::catalog::{self, Shelf};
 use crate::error::{Error, Result};
 use crate::hardware::{Gpu, Topology};
-use crate::market::Provider;
+use crate::market::{Profile, Provider, ZoneProfile};
 use crate::report::Records;
 use crate::workload::Stack;
+
+/// More entries than this, such as an imported catalog's, are shown as a table.
+const MOST_IN_FULL: usize = 20;
 
 #[derive(ValueEnum, Clone, Copy)]
 enum Kind {
@@ -24,6 +27,8 @@ enum Kind {
     Offers,
     #[value(alias = "stack")]
     Stacks,
+    #[value(alias = "profile")]
+    Profiles,
 }
 
 impl Kind {
@@ -67,13 +72,11 @@ impl Kind {
             ),
             Self::Offers => (
                 &catalog::PROVIDERS,
-                &[
-                    "provider",
-                    "gpu",
-                    "on_demand_usd_per_node_hour",
-                    "spot_usd_per_node_hour",
-                    "date",
-                ],
+                &["provider", "region", "gpu", "on_demand", "spot", "reserved", "status", "date"],
+            ),
+            Self::Profiles => (
+                &catalog::PROFILES,
+                &["profile", "name", "gpu", "nodes", "hours", "availability", "interruptions"],
             ),
             Self::Stacks => (
                 &catalog::STACKS,
@@ -82,7 +85,23 @@ impl Kind {
         }
     }
 
-    /// The entries that a name stands for: one, or a provider's offers.
+    fn table(self, entries: &[Value]) -> String {
+        let columns = self.listing().1;
+        if !matches!(self, Self::Offers) {
+            return Records::of(entries).table(columns);
+        }
+        let brief = |offer: &Value| {
+            let mut brief = offer.clone();
+            for tier in ["on_demand", "spot", "reserved"] {
+                brief[tier] = offer[format!("{tier}_usd_per_node_hour")].clone();
+            }
+            let gpu = offer["gpu"].as_str().unwrap_or_default();
+            joined(brief, &json!({"gpu": format!("{}x{gpu}", offer["gpus_per_node"])}))
+        };
+        Records::of(entries.iter().map(brief)).table(columns) + "Prices are USD a node-hour.\n"
+    }
+
+    /// The entries that a name stands for: one, a provider's offers or a profile's zones.
     fn entries(self, name: &str) -> Result<Vec<Value>> {
         Ok(match self {
             Self::Models => {
@@ -98,6 +117,24 @@ impl Kind {
             }
             Self::Topologies => vec![json!(Topology::load(name)?.0)],
             Self::Stacks => vec![json!(Stack::load(name)?)],
+            Self::Profiles => {
+                let profile = Profile::load(name)?;
+                let zone = |zone: &ZoneProfile| {
+                    json!({
+                        "profile": name,
+                        "name": zone.name,
+                        "provider": profile.provider,
+                        "gpu": profile.gpu,
+                        "gpus_per_node": profile.gpus_per_node,
+                        "nodes": zone.nodes,
+                        "hours": zone.hours(),
+                        "availability": zone.availability(),
+                        "interruptions": zone.interruptions(),
+                        "source": profile.source,
+                    })
+                };
+                profile.zones.iter().map(zone).collect()
+            }
             Self::Offers => {
                 let provider = Provider::load(name)?;
                 provider
@@ -127,18 +164,14 @@ pub struct ListCommand {
 
 impl ListCommand {
     pub fn execute(self) -> Result<()> {
-        let (shelf, columns) = self.kind.listing();
+        let (shelf, _) = self.kind.listing();
         let entries = shelf
             .names()
             .into_iter()
             .map(|name| self.kind.entries(name))
             .collect::<Result<Vec<_>>>()?
             .concat();
-        self.format.print(
-            &entries,
-            || Records::of(&entries),
-            || Records::of(&entries).table(columns),
-        )
+        self.format.print(&entries, || Records::of(&entries), || self.kind.table(&entries))
     }
 }
 
@@ -158,11 +191,15 @@ impl ShowCommand {
             if catalog::looks_like_a_path(&self.name) { error } else { error.usage() }
         };
         let entries = self.kind.entries(&self.name).map_err(misnamed)?;
-        let whole = if matches!(self.kind, Kind::Offers) {
-            json!({"offers": entries})
-        } else {
-            json!(entries.first())
+        let whole = match self.kind {
+            Kind::Offers => json!({"offers": entries}),
+            Kind::Profiles => json!({"zones": entries}),
+            _ => json!(entries.first()),
         };
-        self.format.print(&whole, || Records::of(&entries), || Records::of(&entries).listing())
+        let text = || match entries.len() {
+            ..=MOST_IN_FULL => Records::of(&entries).listing(),
+            _ => self.kind.table(&entries),
+        };
+        self.format.print(&whole, || Records::of(&entries), text)
     }
 }

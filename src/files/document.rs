@@ -1,12 +1,13 @@
 //! TOML and JSON documents, with errors that point at the key and its line.
 
+use std::fmt;
 use std::path::Path;
-use std::{fmt, str::FromStr};
 
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
 
+use super::from_tree;
 use crate::error::{Error, Result};
 use crate::names;
 
@@ -27,16 +28,17 @@ impl Document {
             let cause = format!("is larger than the limit of {MAX_DOCUMENT_MIB} MiB for settings");
             return Err(Error::new(cause).remedy("check that it is the file you meant").at(name));
         }
-        Ok(Self { name, text })
+        Ok(Self { name, text: super::plain(&text) })
     }
 
     pub fn is_json(&self) -> bool {
-        self.text.trim_start().starts_with('{')
+        is_json(&self.text)
     }
 
     /// The document as a tree with lower-case keys.
     pub fn tree(&self) -> Result<Value> {
         let tree = if self.is_json() {
+            json::<DistinctKeys>(&self.name, &self.text)?;
             json(&self.name, &self.text)?
         } else {
             let table: toml::Table = toml::from_str(&self.text).map_err(|cause| {
@@ -62,6 +64,12 @@ impl Document {
     }
 
     fn offset_of(&self, key: &str) -> Option<usize> {
+        if self.is_json() {
+            let text = self.text.to_ascii_lowercase();
+            let next = |from: usize, part| Some(from + text[from..].find(&format!("\"{part}\""))?);
+            let parts = key.split(['.', '[']).map(str::to_ascii_lowercase);
+            return parts.scan(0, |at, part| next(*at, part).inspect(|found| *at = *found)).last();
+        }
         let root = DeTable::parse(&self.text).ok()?;
         let (mut table, mut offset) = (Some(root.get_ref()), None);
         for part in key.split(['.', '[']) {
@@ -79,11 +87,63 @@ impl Document {
     }
 }
 
+/// Whether the text is meant as a JSON object, even if a comment that JSON forbids comes first.
+pub fn is_json(text: &str) -> bool {
+    let mut lines = text.lines().map(str::trim_start);
+    lines
+        .find(|line| !line.is_empty() && !line.starts_with("//"))
+        .is_some_and(|l| l.starts_with('{') && !l.starts_with("{'"))
+}
+
 fn json<T: DeserializeOwned>(name: &str, text: &str) -> Result<T> {
     serde_json::from_str(text).map_err(|cause| {
-        let place = format!("{name}:{}", cause.line());
-        Error::new(cause).remedy("mend the JSON there").at(place)
+        let remedy = match cause.is_data() {
+            true => "mend the value there",
+            false => "mend the JSON there, which allows no comment, trailing comma or NaN",
+        };
+        Error::new(&cause).remedy(remedy).at(format!("{name}:{}", cause.line()))
     })
+}
+
+/// Any JSON in which no object has a key twice. A tree would silently keep the last.
+struct DistinctKeys;
+
+impl<'de> Deserialize<'de> for DistinctKeys {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(Self)
+    }
+}
+
+macro_rules! accept {
+    ($($method:ident($($type:ty)?)),+) => {
+        $(fn $method<E>(self $(, _: $type)?) -> Result<Self, E> { Ok(self) })+
+    };
+}
+
+impl<'de> de::Visitor<'de> for DistinctKeys {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64));
+    accept!(visit_f64(f64), visit_str(&str));
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
+        let mut seen = std::collections::BTreeSet::new();
+        while let Some((key, Self)) = entries.next_entry::<String, Self>()? {
+            if let Some(twice) = seen.replace(key) {
+                return Err(de::Error::custom(format!("`{twice}` is given twice")));
+            }
+        }
+        Ok(self)
+    }
 }
 
 /// Another program's JSON, whose keys are exact. Python writes a bare `NaN`, which becomes null.
@@ -125,53 +185,4 @@ fn lower_keys(value: Value) -> Result<Value> {
         }
         scalar => Ok(scalar),
     }
-}
-
-/// Turns a tree into a typed value. An error names its key, and a near one if that is unknown.
-pub fn from_tree<T: DeserializeOwned>(tree: &Value) -> Result<T> {
-    serde_path_to_error::deserialize(tree).map_err(|failure| {
-        let message = failure.inner().to_string();
-        let quoted: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-        let error = match quoted.split_first() {
-            Some((given, known)) if message.starts_with("unknown field") => {
-                names::unknown("key", given, known)
-            }
-            Some((key, _)) if message.starts_with("missing field") => {
-                Error::new(format!("`{key}` is missing")).remedy("add it")
-            }
-            _ => Error::new(in_plain_words(&message)),
-        };
-        match failure.path().iter().next() {
-            Some(_) => error.for_key(failure.path()),
-            None => error,
-        }
-    })
-}
-
-/// Serde names Rust's types, which mean nothing to a user.
-fn in_plain_words(message: &str) -> String {
-    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message.into() };
-    let expected = match expected {
-        "u8" => "a small whole number",
-        "u16" | "u32" | "u64" | "usize" => "a whole number, not negative and not huge",
-        "f64" => "a number",
-        "a boolean" => "true or false",
-        other if other.starts_with("struct ") => "a table of keys",
-        other => other,
-    };
-    let found = found.trim_start_matches("invalid type: ").trim_start_matches("invalid value: ");
-    format!("cannot use {found}\n  help: write {expected}")
-}
-
-/// Deserializes a type through its `FromStr`, from text or from a bare number.
-pub fn from_text<'de, D, T>(input: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: FromStr<Err: fmt::Display>,
-{
-    let text = match Value::deserialize(input)? {
-        Value::String(text) => text,
-        other => other.to_string(),
-    };
-    text.parse().map_err(de::Error::custom)
 }

@@ -6,12 +6,14 @@ mod numbers;
 mod output;
 mod table;
 mod terminal;
+mod tree;
 
 pub use dates::{moment, moments};
-pub use document::{Document, from_text, from_tree, parse_toml, python_json};
+pub use document::{Document, is_json, parse_toml, python_json};
 pub use output::OutputFile;
 pub use table::{Row, Start, Table, column_name};
 pub use terminal::plain;
+pub use tree::{from_text, from_tree};
 
 use std::io::Read;
 use std::path::Path;
@@ -43,7 +45,18 @@ pub fn read_text(path: &Path) -> Result<String> {
     encoding_rs_io::DecodeReaderBytes::new(file.take(limit + 1))
         .read_to_string(&mut text)
         .map_err(failed)?;
-    if text.len() as u64 > limit { Err(too_large()) } else { Ok(text) }
+    if text.len() as u64 > limit {
+        return Err(too_large());
+    }
+    if text.trim().is_empty() {
+        return Err(Error::new("is empty").remedy("check how it was made").at(path.display()));
+    }
+    if text.bytes().skip(1).step_by(2).take(4).all(|byte| byte == 0) && text.contains('\0') {
+        return Err(failed(std::io::Error::other(
+            "it is binary, or UTF-16 without a byte order mark",
+        )));
+    }
+    Ok(terminal::without_fence(text))
 }
 
 /// The format version that this release writes into scenarios, topologies and calibrations.

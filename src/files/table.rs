@@ -160,10 +160,12 @@ impl Table {
     }
 }
 
-/// A row that is empty, a comment or a rule.
+/// A row that is empty, a comment, a rule or a spreadsheet's total.
 fn is_filler(record: &StringRecord) -> bool {
-    let is_comment = record.len() == 1 && record.as_slice().starts_with('#');
-    is_comment || record.as_slice().chars().all(|c| "-=_+: ".contains(c))
+    let text = record.as_slice();
+    let is_comment = record.len() == 1 && text.starts_with('#');
+    let is_total = record.get(0).is_some_and(|first| first.eq_ignore_ascii_case("total"));
+    is_comment || is_total || text.chars().all(|c| "-=_+: ".contains(c))
 }
 
 /// A header cell in lower case, with `_` between its words.

@@ -25,6 +25,13 @@ pub fn plain(text: &str) -> String {
     kept + rest
 }
 
+/// The text inside a Markdown code block, if that is all there is, on the same lines.
+pub(super) fn without_fence(text: String) -> String {
+    let inner = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let inner = inner.and_then(|inner| inner.get(inner.find('\n')?..));
+    inner.map(String::from).unwrap_or(text)
+}
+
 /// What follows a control sequence. A paste often loses the escape byte of a colour.
 fn after_escape(text: &str) -> Option<&str> {
     let is_argument = |c: char| c.is_ascii_digit() || c == ';';

@@ -13,10 +13,10 @@ use crate::workload::{Latent, Model, ModelKind, ModelSpec};
 
 /// Other names of a key, in some families or in older releases.
 const ALIASES: [(&str, &[&str]); 6] = [
-    ("hidden_size", &["n_embd"]),
-    ("num_hidden_layers", &["n_layer"]),
-    ("num_attention_heads", &["n_head"]),
-    ("intermediate_size", &["n_inner"]),
+    ("hidden_size", &["n_embd", "dim"]),
+    ("num_hidden_layers", &["n_layer", "n_layers"]),
+    ("num_attention_heads", &["n_head", "n_heads"]),
+    ("intermediate_size", &["n_inner", "hidden_dim"]),
     ("max_position_embeddings", &["n_positions"]),
     ("num_experts", &["num_local_experts", "n_routed_experts"]),
 ];
@@ -78,21 +78,27 @@ fn shape(mut keys: Map<String, Value>) -> Result<ModelSpec> {
             known.join(", ")
         )));
     };
+    if family.kind == Some(ModelKind::Encoder) {
+        source += ", with its head for masked words";
+    }
     let config = Config { keys, family };
-    let hidden = config.size("hidden_size")?;
-    let layers = config.size("num_hidden_layers")?.unwrap_or(0);
+    let hidden = Some(config.needed("hidden_size")?);
+    let layers = config.needed("num_hidden_layers")?;
     let layers = within("num_hidden_layers", layers, 1..=Model::MAX_LAYERS)?;
     let context = config.size("max_position_embeddings")?;
     let mut spec = ModelSpec {
         kind: config.family.kind,
         layers: Some(layers),
         hidden,
-        heads: config.size("num_attention_heads")?,
+        heads: Some(config.needed("num_attention_heads")?),
         kv_heads: config.size("num_key_value_heads")?,
         head_dim: config.size("head_dim")?,
         ffn_hidden: config.size("intermediate_size")?,
         gated_mlp: Some(!config.family.plain_mlp),
-        vocab: config.size("vocab_size")?,
+        vocab: config
+            .has_family_key("vocab_size")
+            .then(|| config.needed("vocab_size"))
+            .transpose()?,
         tied_embeddings: config.flag("tie_word_embeddings")?,
         positions: context.filter(|_| config.family.learned_positions),
         seq_len: context.filter(|tokens| *tokens <= LONGEST_RECIPE),
@@ -101,6 +107,9 @@ fn shape(mut keys: Map<String, Value>) -> Result<ModelSpec> {
     };
     if config.flag("add_cross_attention")? == Some(true) {
         return Err(unsupported("cross-attention").for_key("add_cross_attention"));
+    }
+    if config.has_family_key("intermediate_size") {
+        config.needed("intermediate_size")?;
     }
     config.add_experts(&mut spec, layers)?;
     config.add_latent_attention(&mut spec)?;
@@ -157,6 +166,10 @@ impl Config {
         self.get(key)?.map(|size| within(key, size, 1..=1 << 30)).transpose()
     }
 
+    fn needed(&self, key: &str) -> Result<u32> {
+        self.size(key)?.ok_or_else(|| Error::new("has no value").remedy("give it one").for_key(key))
+    }
+
     fn has_family_key(&self, key: &str) -> bool {
         self.family.defaults.contains_key(key)
     }
@@ -177,9 +190,7 @@ impl Config {
                 || !index.is_multiple_of(frequency.unwrap_or(1))
         };
         spec.experts = self.size("num_experts")?;
-        spec.experts_active = Some(self.size("num_experts_per_tok")?.ok_or_else(|| {
-            Error::new("is missing").remedy("add it").for_key("num_experts_per_tok")
-        })?);
+        spec.experts_active = Some(self.needed("num_experts_per_tok")?);
         spec.expert_ffn_hidden = width;
         spec.shared_expert_ffn_hidden =
             Some(shared.max(self.count("shared_expert_intermediate_size")?));
@@ -212,6 +223,9 @@ impl Config {
         if let Some(other) = kinds.iter().find(|kind| !is_usual(kind)) {
             return Err(unsupported(format!("a layer of `{other}`")).for_key("layer_types"));
         }
+        if !self.has_family_key("sliding_window") {
+            return Ok(());
+        }
         let pattern = self.count("sliding_window_pattern")?;
         let full_layers = match kinds.is_empty() {
             true if pattern > 0 => layers / pattern,
@@ -221,7 +235,7 @@ impl Config {
         // The shape has one full layer in every n, so the nearest n stands for any other mix.
         let every = (2 * layers + full_layers).checked_div(2 * full_layers).unwrap_or(0);
         if self.flag("use_sliding_window")? != Some(false) && every != 1 && full_layers < layers {
-            spec.sliding_window = Some(self.count("sliding_window")?);
+            spec.sliding_window = Some(self.count("sliding_window")?.min(1 << 24));
             spec.full_attention_every = Some(every);
         }
         Ok(())
@@ -239,7 +253,6 @@ impl Config {
         spec.classes = if is_bare { spec.hidden } else { labels.or(Some(2)) };
         spec.image_size = self.size("image_size")?;
         spec.patch_size = self.size("patch_size")?;
-        spec.vocab = None;
         Ok(())
     }
 }

@@ -46,7 +46,7 @@ pub fn trace(path: &Path) -> Result<Trace> {
 /// Reads a history. One that covers several zones needs the `zone` to keep.
 pub fn history(name: &str, text: &str, zone: Option<&str>) -> Result<History> {
     let zoneless = || Error::new("has no column of zones").remedy("leave out --zone").at(name);
-    if text.trim_start().starts_with('{') {
+    if files::is_json(text) {
         let trace = Trace::read(Path::new(name))?;
         let history = History { trace, form: "a SkyPilot trace", notes: Vec::new() };
         return if zone.is_some() { Err(zoneless()) } else { Ok(history) };
@@ -54,7 +54,10 @@ pub fn history(name: &str, text: &str, zone: Option<&str>) -> Result<History> {
     let mut unit = None;
     let table = Table::find(name, text, |cells| start(cells, &mut unit))?.ok_or_else(|| {
         Error::new("holds no history of capacity")
-            .remedy("give SkyPilot's JSON, lines of `ms,add|remove,node`, or the columns timestamp and nodes")
+            .remedy(
+                "give SkyPilot's JSON, lines of `ms,add|remove,node`, \
+                 or the columns timestamp and nodes",
+            )
             .at(name)
     })?;
     if zone.is_some() && !table.has("zone") {
@@ -62,6 +65,9 @@ pub fn history(name: &str, text: &str, zone: Option<&str>) -> Result<History> {
     }
     let mut rows: Vec<_> = seconds(&table, unit)?.into_iter().zip(table.rows()).collect();
     keep_zone(&mut rows, zone).map_err(|error| error.at(name))?;
+    if rows.is_empty() {
+        return Err(Error::new("has a header but no rows").remedy("fill them in").at(name));
+    }
     rows.sort_by(|a, b| a.0.total_cmp(&b.0));
     let mut notes = Vec::new();
     let (form, (counts, end)) = match table.has("event") {
@@ -79,14 +85,13 @@ fn is_added(word: &str) -> Option<bool> {
 /// Names the columns at a header, or at the first line of a log that has none.
 fn start(cells: &[&str], unit: &mut Option<f64>) -> Option<Start> {
     let named = |names: &[&str]| names.iter().map(|name| name.to_string()).collect();
-    let is_time = |cell: &str| cell.starts_with(char::is_numeric) || files::moment(cell).is_some();
     match cells {
-        [time, event, _, ..] if is_time(time) && is_added(event).is_some() => {
+        [time, event, _, ..] if is_added(event).is_some() || time.parse::<u64>().is_ok() => {
             // Bamboo's logs count milliseconds.
             *unit = Some(1e-3);
             return Some(Start::Data(named(&["time", "event", "node"])));
         }
-        [time, count] if files::moment(time).is_some() && count.parse::<f64>().is_ok() => {
+        [time, _] if files::moment(time).is_some() => {
             return Some(Start::Data(named(&["time", "nodes"])));
         }
         _ => {}

@@ -156,6 +156,11 @@ impl ModelSpec {
     pub fn complete(self, name: String) -> Result<Model> {
         let spec = match (self.parameters, self.layers, self.hidden) {
             (Some(count), None, None) => self.over(Self::of_size(count)?),
+            (Some(_), Some(_), Some(_)) => {
+                return Err(Error::new("would have no effect beside layers and hidden")
+                    .remedy("leave it out, or name the size as the model")
+                    .for_key("parameters"));
+            }
             _ => self,
         };
         let kind = spec.kind.unwrap_or(ModelKind::Decoder);
@@ -256,6 +261,20 @@ impl Model {
         within("shared_expert_ffn_hidden", self.shared_expert_ffn_hidden, 0..=1 << 23)?;
         within("positions", self.positions, 0..=1 << 24)?;
         within("classes", self.classes, 0..=1 << 24)?;
+        within("sliding_window", self.sliding_window, 0..=1 << 24)?;
+        let (is_dense, is_text) = (self.experts == 0, self.kind.reads_text());
+        let idle = [
+            ("expert_ffn_hidden", self.expert_ffn_hidden, is_dense, "experts"),
+            ("shared_expert_ffn_hidden", self.shared_expert_ffn_hidden, is_dense, "experts"),
+            ("image_size", self.image_size, is_text, "images"),
+            ("patch_size", self.patch_size, is_text, "images"),
+            ("classes", self.classes, is_text, "images"),
+        ];
+        if let Some((key, .., what)) = idle.iter().find(|(_, value, lacks, _)| *value > 0 && *lacks)
+        {
+            let cause = format!("would have no effect on a model without {what}");
+            return Err(Error::new(cause).remedy("leave it out, or make it 0").for_key(key));
+        }
         if let Some(latent) = self.latent {
             within("latent.query_rank", latent.query_rank, 0..=1 << 20)?;
             within("latent.kv_rank", latent.kv_rank, 1..=1 << 20)?;

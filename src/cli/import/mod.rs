@@ -14,7 +14,7 @@ use crate::scenario::Scenario;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Your own topology, prices, spot history, training log or nccl-tests output, in runcast's form
+    /// Your own topology, prices, spot history or logs, in runcast's form
     #[command(subcommand)]
     Import(readers::Reader),
     /// Write a commented scenario to start from

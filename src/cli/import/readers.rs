@@ -113,7 +113,12 @@ impl TopologyFiles {
                 " (assumed; --network-gbps states it)"
             },
         );
-        let findings = json!({"nvlink_islands": islands, "read": survey.read, "assumed": assumed, "notes": survey.notes});
+        let findings = json!({
+            "nvlink_islands": islands,
+            "read": survey.read,
+            "assumed": assumed,
+            "notes": survey.notes,
+        });
         let json = joined(json!(topology), &findings);
         Ok(Imported { summary, notes: survey.notes, toml, rows: vec![json.clone()], json })
     }
@@ -188,16 +193,25 @@ impl TraceFile {
         let (hours, most) = (trace.length().hours(), trace.nodes.iter().max().unwrap_or(&0));
         let (share, losses) = (zone.availability(), zone.interruptions());
         let summary = format!(
-            "Read {form}: {} h in ticks of {}, with up to {most} nodes. A job of {} has its nodes {:.1}% of the time and loses them {losses} times.",
+            "Read {form}: {} h in ticks of {}, with up to {most} nodes. A job of {} has \
+                 its nodes {:.1}% of the time and loses them {losses:.0} times.",
             figure(hours),
             trace.tick,
             self.nodes,
             100.0 * share,
         );
-        if f64::from(losses) < 10.0 {
+        if losses < 10.0 {
             notes.push("So few losses say little about the risk.".into());
         }
-        let found = json!({"form": form, "hours": hours, "tick_s": trace.tick.secs(), "most_nodes": most, "nodes": self.nodes, "availability": share, "interruptions": losses});
+        let found = json!({
+            "form": form,
+            "hours": hours,
+            "tick_s": trace.tick.secs(),
+            "most_nodes": most,
+            "nodes": self.nodes,
+            "availability": share,
+            "interruptions": losses,
+        });
         Ok(Imported {
             summary,
             notes,
@@ -220,7 +234,10 @@ impl LogFile {
         let (name, text) = open(&self.file)?;
         let log = import::training_log(&name, &text)?.ok_or_else(|| {
             Error::new("holds no timed training steps")
-                .remedy("give the output of Megatron, NeMo, torchtitan or the Hugging Face Trainer, or its trainer_state.json")
+                .remedy(
+                    "give the output of Megatron, NeMo, torchtitan or the \
+                     Hugging Face Trainer, or its trainer_state.json",
+                )
                 .at(&name)
         })?;
         let pause = |what, seconds: Option<f64>| {
@@ -295,7 +312,8 @@ impl NcclFile {
         });
         let is_vague =
             timings.iter().any(|row| row.network.is_none() || row.network_gbps_per_node.is_none());
-        let note = "The GPU's usual network is assumed, as far as --network and --network-gbps do not state it.";
+        let note = "The GPU's usual network is assumed, as far as \
+             --network and --network-gbps do not state it.";
         let json = json!({"collectives": timings});
         Ok(Imported {
             summary: tables.collect::<Vec<_>>().join(" "),

@@ -83,9 +83,10 @@ impl Destination {
             Form::Table => {
                 let records = Records::of(&imported.rows);
                 let columns = records.columns.iter().map(String::as_str);
-                let shown: Vec<_> = columns
-                    .filter(|name| !["id", "source", "note"].contains(name) && !name.contains('.'))
-                    .collect();
+                let is_filled = |name: &&str| imported.rows.iter().any(|row| !row[*name].is_null());
+                let is_label = |name: &&str| ["id", "suite", "source", "note"].contains(name);
+                let shown: Vec<_> =
+                    columns.filter(|name| is_filled(name) && !is_label(name)).collect();
                 let text =
                     if imported.rows.len() > 1 { records.table(&shown) } else { records.listing() };
                 output.write_all(text.as_bytes())

@@ -135,7 +135,8 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// Only a plain decoder: the table does not say in full how experts or latent attention are laid out.
+    /// Only a plain decoder: the table does not say in full how experts or latent attention are
+    /// laid out.
     fn shape(&self) -> Option<ModelSpec> {
         if self.text("num_experts").is_some() || self.flag("multi_latent_attention") == Some(true) {
             return None;

@@ -63,8 +63,11 @@ pub fn training_log(name: &str, text: &str) -> Result<Option<Log>> {
         if let Some(saved) = scenario::read(name, text)? {
             return Ok(Some(saved));
         }
-        if text.trim_start().starts_with('{') && text.contains("\"log_history\"") {
+        if files::is_json(text) && text.contains("\"log_history\"") {
             return trainer::read_state(name, text).map(Some);
+        }
+        if files::is_json(text) && text.contains("\"train_steps_per_second\"") {
+            return trainer::read_results(name, text).map(Some);
         }
         let mut text = files::plain(text);
         text.make_ascii_lowercase();

@@ -37,7 +37,7 @@ impl Log {
 
 /// Reads what `import log` wrote, as JSON or as a scenario with a measured step.
 pub fn read(name: &str, text: &str) -> Result<Option<Log>> {
-    if text.trim_start().starts_with('{') && text.contains("\"steps_measured\"") {
+    if files::is_json(text) && text.contains("\"steps_measured\"") {
         return files::python_json(name, text).map(Some);
     }
     if !text.lines().any(|line| line.trim() == "[step]") {

@@ -25,6 +25,10 @@ impl Entry {
         self.0.keys().filter(is_pause).filter_map(|key| self.get(key)).sum()
     }
 
+    fn steps_by_rate(&self) -> Option<f64> {
+        Some((self.get("train_runtime")? * self.get("train_steps_per_second")?).round())
+    }
+
     /// The seconds since training began, at a step.
     fn progress(&self) -> Option<(f64, f64)> {
         self.get("step").zip(self.get("train_runtime"))
@@ -40,6 +44,13 @@ pub fn read_state(name: &str, text: &str) -> Result<Log> {
     let state: State = files::python_json(name, text)?;
     let log = of_history(&state.log_history)?;
     Ok(Log { save_every_steps: state.save_steps.and_then(count), ..log })
+}
+
+/// `train_results.json`, which holds the last report alone.
+pub fn read_results(name: &str, text: &str) -> Result<Log> {
+    let mut total: Entry = files::python_json(name, text)?;
+    total.0.extend(total.steps_by_rate().map(|steps| ("step".into(), steps.into())));
+    of_total(&[total])
 }
 
 fn of_history(history: &[Entry]) -> Result<Log> {
@@ -83,9 +94,8 @@ fn of_total(history: &[Entry]) -> Result<Log> {
             "use the trainer_state.json saved after training, or the output with its progress bar",
         ));
     };
-    let mut notes = vec![
-        "The step time is an upper bound: the Trainer does not time warm-up and saves.".into(),
-    ];
+    let mut notes =
+        vec!["The step time is an upper bound: the Trainer does not time every pause.".into()];
     let resumed = resumed_at(&history[..end], &history[end]).unwrap_or(0.0);
     if resumed > 0.0 {
         notes
@@ -187,8 +197,7 @@ fn report(line: &str, step: Option<f64>, total: Option<f64>) -> Option<Entry> {
     let numbers =
         pairs.filter_map(|(key, value)| Some((key.into(), leading_number(value)?.into())));
     let mut entry = Entry(numbers.collect());
-    let by_rate = entry.get("train_runtime").zip(entry.get("train_steps_per_second"));
-    let step = by_rate.map(|(seconds, rate)| total.unwrap_or((seconds * rate).round())).or(step);
+    let step = entry.steps_by_rate().map(|by_rate| total.unwrap_or(by_rate)).or(step);
     entry.0.extend(step.map(|step| ("step".into(), step.into())));
     Some(entry)
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Found, Instance, PriceHints, instance, price};
 use crate::error::{Error, Result, within};
-use crate::files::{self, Start, Table, column_name};
+use crate::files::{self, Start, Table};
 use crate::import::rounded;
 use crate::market::{Offer, PriceHistory};
 use crate::units::Time;
@@ -22,7 +22,7 @@ struct Change {
 }
 
 pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
-    let is_json = text.trim_start().starts_with(['{', '[']);
+    let is_json = files::is_json(text) || text.trim_start().starts_with('[');
     let changes = if is_json { Some(from_json(name, text)?) } else { from_text(name, text)? };
     Ok(changes.map(|changes| offers(&changes)))
 }
@@ -122,10 +122,17 @@ fn columns(cells: &[&str]) -> Option<Start> {
             role.into()
         });
     }
-    let is_header = cells.iter().any(|cell| column_name(cell).contains("gpu"));
-    let has = |role: &&str| columns.iter().any(|column| column == role);
-    let is_history = ["instance", "zone", "time", "price"].iter().all(has);
-    (is_history && !is_header).then_some(Start::Data(columns))
+    let has = |columns: &[String], role| columns.iter().any(|column| column == role);
+    if !has(&columns, "instance") || !has(&columns, "zone") {
+        return None;
+    }
+    // A first row with a faulty cell is still a row, and must be refused like any other.
+    for role in ["time", "price"] {
+        if !has(&columns, role) {
+            *columns.iter_mut().rfind(|column| column.is_empty())? = role.into();
+        }
+    }
+    Some(Start::Data(columns))
 }
 
 /// The region of a zone's name, `us-east-1a`, or of its identifier, `use1-az4`.
@@ -154,6 +161,9 @@ fn offers(changes: &[Change]) -> Found {
     for change in changes {
         let (name, zone) =
             (change.instance.trim().to_lowercase(), change.zone.trim().to_lowercase());
+        if change.system.is_empty() {
+            found.remark("Taken to be prices for Linux, as they name no system", &name);
+        }
         if !change.system.is_empty()
             && !change.system.trim().to_lowercase().starts_with("linux/unix")
         {

@@ -106,18 +106,25 @@ fn price(row: &Row, column: &str) -> Result<Option<f64>> {
 
 /// Reads a SkyPilot catalog, an AWS spot price history or a spreadsheet of quotes.
 pub fn prices(name: &str, text: &str, hints: &PriceHints) -> Result<Prices> {
-    let readers = [skypilot::read, aws::read, quotes::read];
+    let readers = [skypilot::read, quotes::read, aws::read];
     let found = readers.iter().find_map(|read| read(name, text, hints).transpose());
     let mut found = found.ok_or_else(|| {
         Error::new("holds no price list")
-            .remedy("give SkyPilot's vms.csv, AWS spot price history, or the columns gpu, gpus_per_node and usd_per_node_hour")
+            .remedy(
+                "give SkyPilot's vms.csv, AWS spot price history, or the \
+                 columns gpu, gpus_per_node and usd_per_node_hour",
+            )
             .at(name)
     })??;
     let mut provider = match hints.provider.as_deref().or(found.provider) {
         Some(known) if catalog::PROVIDERS.has(known) => Provider::load(known)?,
         other => {
             let title = other.unwrap_or("Quotes");
-            found.remark("Billed by the second, with no notice before preemption, as no such provider is built in", title);
+            found.remark(
+                "Billed by the second, with no notice before \
+                 preemption, as no such provider is built in",
+                title,
+            );
             Provider { title: title.into(), ..Provider::default() }
         }
     };

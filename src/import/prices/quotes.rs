@@ -107,7 +107,8 @@ pub fn read(name: &str, text: &str, hints: &PriceHints) -> Result<Option<Found>>
     };
     let Some(table) = Table::find(name, text, header)? else { return Ok(None) };
     if columns.is_empty() {
-        let remedy = "head one usd_per_node_hour or usd_per_gpu_hour, converting other money or spans of time";
+        let remedy = "head one usd_per_node_hour or usd_per_gpu_hour, \
+             converting other money or spans of time";
         return Err(Error::new("has no column of US dollars an hour").remedy(remedy).at(name));
     }
     let sellers: BTreeSet<_> =
@@ -150,7 +151,10 @@ pub fn read(name: &str, text: &str, hints: &PriceHints) -> Result<Option<Found>>
 /// A quote's date is a label, so one that is no whole date, such as `2026-10`, stays as written.
 fn dates(table: &Table) -> Result<Vec<String>> {
     let cells: Vec<_> = table.rows().map(|row| row.text("date").unwrap_or_default()).collect();
-    let is_whole = |cell: &&str| cell.split(|c: char| !c.is_alphanumeric()).count() >= 3;
+    let is_whole = |cell: &&str| {
+        let parts: Vec<_> = cell.split(|c: char| !c.is_alphanumeric()).collect();
+        crate::files::moment(cell).is_some() || parts.len() >= 3 && parts[0].len() <= 2
+    };
     let whole: Vec<_> = cells.iter().copied().filter(is_whole).collect();
     let mut days = crate::files::moments(&whole)
         .map_err(|(_, error)| error.for_key("date").at(table.name()))?
@@ -259,7 +263,8 @@ impl Sheet {
         Ok(Some(offer))
     }
 
-    /// Refuses prices that were taken as a node's but are nearer to what one such GPU usually costs.
+    /// Refuses prices that were taken as a node's but are nearer to what one such GPU usually
+    /// costs.
     fn check_basis(&mut self) -> Result<()> {
         self.unstated.retain(|(_, count, _)| *count > 1);
         if self.unstated.is_empty() {
@@ -270,7 +275,8 @@ impl Sheet {
         let each =
             |offer: &Offer| Some(offer.price(Tier::OnDemand)? / f64::from(offer.gpus_per_node));
         let usual = |gpu| median(listed.iter().filter(|offer| offer.gpu == gpu).filter_map(each));
-        // Halfway between the usual prices of a GPU and of a node, and lower, as quotes undercut lists.
+        // Halfway between the usual prices of a GPU and of a node, and lower, as quotes undercut
+        // lists.
         let doubt = |&(gpu, count, usd): &(_, u32, f64)| {
             Some(usd / (0.5 * usual(gpu)? * f64::from(count).sqrt()))
         };

@@ -104,7 +104,8 @@ fn gpus(row: &Row, name: &str, found: &mut Found) -> Result<Option<(&'static str
     let model = after("name").and_then(|rest| rest.split(['\'', '"']).next()).unwrap_or_default();
     let size =
         after("sizeinmib").and_then(split_number).map(|(size, _)| size).filter(|size| *size > 0.0);
-    // RunPod writes GiB there, and Vast, whose instances are named like `2x-A100`, the sum of all GPUs.
+    // RunPod writes GiB there, and Vast, whose instances are named like `2x-A100`, the sum of all
+    // GPUs.
     let gib = size.map(|size| if size < 1024.0 { size } else { size * (1 << 20) as f64 / GIB });
     let is_sum = name.to_lowercase().starts_with(&format!("{count}x-"));
     let memory = gib.map(|gib| if is_sum { gib / count } else { gib });

@@ -2,6 +2,7 @@
 
 use super::{Survey, groups, usual_islands};
 use crate::hardware::{Network, NetworkKind, Nvlink, NvlinkKind};
+use crate::market::Provider;
 use crate::units::Gbps;
 
 /// More GPUs than any one machine has.
@@ -70,9 +71,11 @@ impl Node {
         // Each port of a card is listed, but a GPU fills no more than one.
         network.nics_per_node = self.near_nics.clamp(1, self.gpus) as u32;
         network.rails &= network.nics_per_node > 1;
+        let other_kind = self.network.filter(|kind| *kind != network.kind);
+        let gbps = self.gbps.or_else(|| offered_rate(&survey.gpu.name, other_kind?, self.gpus));
         network.kind = self.network.unwrap_or(network.kind);
         network.gbps_per_node =
-            Gbps(self.gbps.unwrap_or(usual_nic_gbps * f64::from(network.nics_per_node)));
+            Gbps(gbps.unwrap_or(usual_nic_gbps * f64::from(network.nics_per_node)));
         survey.read.extend((self.near_nics > 0).then_some("network.nics_per_node"));
         survey.read.extend(self.network.map(|_| "network.kind"));
         survey.read.extend(self.gbps.map(|_| "network.gbps_per_node"));
@@ -83,6 +86,15 @@ impl Node {
             );
         }
     }
+}
+
+/// The Gb/s with which a built-in provider rents such a node.
+fn offered_rate(gpu: &str, network: NetworkKind, gpus: usize) -> Option<f64> {
+    let providers = Provider::built_in().ok()?;
+    let mut offers = providers.iter().flat_map(|provider| &provider.offers);
+    let node = (gpu, Some(network), gpus as u32);
+    let offer = offers.find(|offer| (&*offer.gpu, offer.network, offer.gpus_per_node) == node)?;
+    offer.network_gbps_per_node.map(|rate| rate.0)
 }
 
 /// One link's GB/s in one direction, from NVIDIA's data sheets for each generation.
@@ -101,7 +113,11 @@ fn describe_nvlink(links: &[Vec<u32>], survey: &mut Survey) {
     let size = survey.nvlink_islands[0];
     let usual = topology.nvlink.take();
     if survey.nvlink_islands.iter().any(|other| *other != size) {
-        return survey.notes.push("NVLink islands of different sizes cannot be modelled, so all traffic is taken to cross PCIe.".into());
+        return survey.notes.push(
+            "NVLink islands of different sizes cannot be modelled, \
+             so all traffic is taken to cross PCIe."
+                .into(),
+        );
     }
     if size == 1 {
         if gpu.nvlink_gb_per_s > 0.0 && links.len() > 1 {

@@ -150,8 +150,8 @@ impl Site {
         }
         if self.roots > 1 && listed < 2 * self.nodes {
             survey.notes.push(format!(
-                "{} switches are under no other. Slurm runs no job across switches that nothing joins; \
-                 this topology takes a spine to join them.",
+                "{} switches are under no other. Slurm runs no job across switches that nothing \
+                 joins; this topology takes a spine to join them.",
                 self.roots
             ));
         }

@@ -1,0 +1,95 @@
+use serde_json::{Value, json};
+
+use crate::common::{Folder, assert_near, number};
+use crate::{assert_says, example, with_input};
+
+fn shown(config: Value) -> Value {
+    with_input(config.to_string()).json("show model ./input")
+}
+
+#[test]
+fn a_config_or_its_folder_names_a_model() {
+    let folder = Folder::new();
+    folder.write("mine/config.json", example("my-model/config.json"));
+    let layer = 1024 * (1024 + 2 * 256 + 1024) + 3 * 1024 * 2816 + 2 * 1024;
+    for name in ["mine", "mine/config.json"] {
+        let model = folder.json(&format!("show model {name}"));
+        assert_eq!(model["parameters"], 12 * layer + 32_000 * 1024 + 1024);
+        assert_eq!(model["sliding_window"], 0, "Qwen states a window that it does not use");
+    }
+    assert!(number(&folder.result("step --model mine --on 8xh100"), "step.time_s") > 0.0);
+}
+
+#[test]
+fn missing_keys_have_each_family_s_defaults() {
+    for (family, published) in [
+        ("llama", 6.738e9),
+        ("mistral", 7.242e9),
+        ("mixtral", 46.70e9),
+        ("qwen2_moe", 14.32e9),
+        ("gemma", 8.538e9),
+        ("gemma2", 2.614e9),
+        ("phi", 1.418e9),
+        ("phi3", 3.821e9),
+        ("deepseek_v3", 671.0e9),
+        ("gpt_oss", 116.8e9),
+        ("gpt2", 124.4e6),
+        ("gpt_neox", 20.55e9),
+        ("bert", 109.5e6),
+        ("vit", 85.8e6),
+    ] {
+        assert_near(number(&shown(json!({"model_type": family})), "parameters"), published, 0.002);
+    }
+}
+
+#[test]
+fn a_null_is_not_a_missing_key() {
+    let model = shown(json!({"model_type": "mistral", "sliding_window": null}));
+    assert_eq!(model["sliding_window"], 0);
+    assert_eq!(shown(json!({"model_type": "mistral"}))["sliding_window"], 4096);
+    let direct = shown(json!({"model_type": "deepseek_v3", "q_lora_rank": null}));
+    assert_eq!(direct["latent"]["query_rank"], 0);
+}
+
+#[test]
+fn gemma_3_is_its_nested_text_model() {
+    let model = shown(json!({"model_type": "gemma3", "text_config": {"num_hidden_layers": 62}}));
+    assert_eq!([&model["layers"], &model["vocab"]], [62, 262_208]);
+    assert_eq!(model["full_attention_every"], 6);
+}
+
+#[test]
+fn dense_layers_are_counted_wherever_they_lie() {
+    let config =
+        json!({"model_type": "qwen3_moe", "decoder_sparse_step": 2, "mlp_only_layers": [1]});
+    assert_eq!(shown(config)["dense_layers"], 13);
+}
+
+#[test]
+fn labels_that_differ_in_case_are_classes_of_their_own() {
+    let labels = json!({"Cardigan": 0, "cardigan": 1, "crane": 2});
+    let names = json!({"0": "Cardigan", "1": "cardigan", "2": "crane"});
+    let config = json!({"architectures": ["ViTForImageClassification"], "label2id": labels, "id2label": names});
+    assert_eq!(shown(config)["classes"], 3);
+}
+
+#[test]
+fn what_cannot_be_modelled_is_refused_by_name() {
+    for (config, cause) in [
+        (json!({"model_type": "mamba", "hidden_size": 768}), "`mamba` cannot be modelled"),
+        (json!({"architectures": ["T5ForConditionalGeneration"]}), "t5forconditional"),
+        (json!({"model_type": "qwen3", "layer_types": ["linear_attention"]}), "linear_attention"),
+        (json!({"peft_type": "LORA"}), "base model"),
+        (json!({"model_type": "llama", "hidden_size": 0}), "hidden_size"),
+        (json!({"model_type": "llama", "num_hidden_layers": 1e6}), "num_hidden_layers"),
+    ] {
+        assert_says(&with_input(config.to_string()).error("show model ./input", 1), cause);
+    }
+}
+
+#[test]
+fn model_files_and_sizes_still_name_models() {
+    let own = shown(json!({"layers": 2, "hidden": 256}));
+    assert_eq!(own["layers"], 2);
+    assert_near(number(&Folder::new().json("show model 30B"), "parameters"), 30e9, 0.01);
+}

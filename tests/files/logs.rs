@@ -1,0 +1,143 @@
+use runcast::import::{Log, training_log};
+use serde_json::{Value, json};
+
+use crate::common::number;
+use crate::{assert_says, example, with_input};
+
+fn read(text: &str) -> Log {
+    training_log("input", text).unwrap().unwrap()
+}
+
+fn state(history: Vec<Value>) -> String {
+    json!({"log_history": history}).to_string()
+}
+
+#[test]
+fn megatron_s_step_is_apart_from_warm_up_and_pauses() {
+    let log = read(&example("megatron.log"));
+    assert_eq!((log.step_time_s, log.steps_measured), (12.3, 50));
+    assert_eq!((log.evaluation_time_s, log.save_time_s), (Some(42.0), Some(18.5)));
+    let run = log.run;
+    assert_eq!([run.gpus, run.seq_len, run.global_batch], [8, 8192, 128].map(Some));
+}
+
+#[test]
+fn steps_of_a_batch_that_is_still_growing_do_not_count() {
+    let line = |step: u32| {
+        let batch = if step < 20 { 16 } else { 64 };
+        format!(
+            "iteration {step}/ 99 | elapsed time per iteration (ms): {batch}0.0 | global batch size: {batch} |\n"
+        )
+    };
+    let log = read(&(1..25).map(line).collect::<String>());
+    assert_eq!((log.step_time_s, log.run.global_batch), (0.64, Some(64)));
+}
+
+#[test]
+fn nemo_and_stalls_are_read() {
+    let line = |(step, seconds)| {
+        format!("iteration {step}/9 | global_step: {step} | train_step_timing in s: {seconds}\n")
+    };
+    let log =
+        read(&[9.0, 2.0, 2.0, 8.0, 2.0, 2.0].into_iter().enumerate().map(line).collect::<String>());
+    assert_eq!(log.step_time_s, 2.0);
+    assert_says(&log.notes.concat(), "the mean step takes 3.2");
+}
+
+#[test]
+fn torchtitan_is_timed_by_one_rank_s_clock_across_midnight() {
+    let report = "loss: 7.1  memory: 40GiB(50%)  \u{1b}[34mtps: 4,096";
+    let lines = [
+        ("30 23:59:00,000", "Building 2-D device mesh with ['dp_shard', 'tp'], [4, 2]".into()),
+        (
+            "30 23:59:01,000",
+            "Training starts at step 1, with global batch size 8, sequence length 8192".into(),
+        ),
+        ("30 23:59:30,000", format!("step:  1  {report}")),
+        ("30 23:59:48,000", format!("step: 10  {report}")),
+        ("31 00:00:08,000", format!("step: 20  {report}")),
+        (
+            "31 00:00:15,500",
+            "Finished saving the checkpoint (or staging if async is enabled)in 7.50 seconds."
+                .into(),
+        ),
+        ("31 00:00:19,500", format!("validate step: 20  {report}")),
+        ("31 00:00:39,500", format!("step: 30  {report}")),
+    ];
+    let stamped = |(time, text): &(_, String)| {
+        [0, 1].map(|rank| format!("[rank{rank}]:2026-10-{time} - {text}\n")).concat()
+    };
+    let log = read(&lines.iter().map(stamped).collect::<String>());
+    assert_eq!(
+        (log.step_time_s, log.save_time_s, log.evaluation_time_s),
+        (2.0, Some(7.5), Some(4.0))
+    );
+    assert_eq!([log.run.gpus, log.run.tp], [Some(8), Some(2)]);
+    // Without a clock: 8 sequences of 8,192 tokens on 8 GPUs, at 4,096 tokens a second each.
+    assert_eq!(read(&lines.map(|(_, text)| text).join("\n")).step_time_s, 2.0);
+}
+
+#[test]
+fn the_trainer_s_runtime_loses_only_the_pauses_inside_it() {
+    let text = state(vec![
+        json!({"step": 50, "loss": 1.0, "grad_norm": "bare"}),
+        json!({"step": 50, "eval_runtime": 100.0}),
+        json!({"predict_runtime": 50.0}),
+        json!({"step": 100, "train_runtime": 350.0}),
+        json!({"step": 100, "eval_runtime": 150.0}),
+    ]);
+    let log = read(&text.replace("\"bare\"", "NaN"));
+    assert_eq!((log.step_time_s, log.upper_bound, log.evaluation_time_s), (2.0, true, Some(150.0)));
+}
+
+#[test]
+fn the_trainer_s_last_report_alone_gives_an_upper_bound() {
+    let report = r#"{"train_runtime": 200.0, "train_steps_per_second": 0.5}"#;
+    for text in [report, &report.replace('"', "'")] {
+        assert_eq!((read(text).step_time_s, read(text).upper_bound), (2.0, true));
+    }
+}
+
+#[test]
+fn a_resumed_trainer_is_timed_over_its_last_session() {
+    let mut history: Vec<_> = (1..=10).map(|at| json!({"step": 10 * at, "loss": 2.0})).collect();
+    history.push(json!({"step": 100, "train_runtime": 120.0, "train_loss": 0.8}));
+    assert_eq!(read(&state(history)).step_time_s, 3.0);
+}
+
+#[test]
+fn the_trainer_s_own_bar_is_told_from_the_others() {
+    let bar = |done, total, rate| format!(" 9%|# | {done}/{total} [00:{done:02}<01:00, {rate}]\r");
+    let mut text = "Map: 50%|# | 9/20 [09:00<09:00, 60.00s/it]\n".to_owned();
+    text += &[(1, "9.00s/it"), (2, "1.25s/it"), (3, "1.25s/it")]
+        .map(|(done, rate)| bar(done, 20, rate))
+        .concat();
+    text += &(bar(2, 4, "8.00it/s")
+        + "{'eval_runtime': '0.5'}\n{'loss': 2.1}\n"
+        + &bar(4, 20, "1.25s/it"));
+    let log = read(&text);
+    assert_eq!((log.step_time_s, log.evaluation_time_s), (1.25, Some(0.5)));
+}
+
+#[test]
+fn a_log_without_a_steady_step_says_why() {
+    let first_line = "iteration 1/ 9 | elapsed time per iteration (ms): 9000.0 |".to_owned();
+    for (text, cause) in
+        [(first_line, "warm-up"), (state(vec![json!({"step": 5})]), "train_runtime")]
+    {
+        assert_says(&with_input(text).error("import log input", 1), cause);
+    }
+    assert_eq!(training_log("input", "model,gpu,gpus,step_time_s\nx,h100,8,2"), Ok(None));
+}
+
+#[test]
+fn an_imported_log_is_a_scenario_and_reads_back() {
+    let folder = with_input(example("megatron.log"));
+    for form in ["json", "toml"] {
+        folder.text(&format!("import log input --format {form} -o saved"));
+        let log = read(&folder.read("saved"));
+        assert_eq!((log.step_time_s, log.save_time_s, log.run.gpus), (12.3, Some(18.5), Some(8)));
+    }
+    let result = folder.result("run saved --model llama3-8b --tokens 1B --on 8xh100 --trials 10");
+    assert_eq!(number(&result, "step.time_s"), 12.3);
+}
