@@ -128,6 +128,7 @@ impl<'a> FittedCourse<'a> {
     }
 
     /// The nodes from `now`, which is the end of the last answer, and until when.
+    #[inline(never)]
     pub fn advance(&mut self, now: Time, all: u32, stream: &mut Stream) -> (u32, Time) {
         if now >= self.spell.1 {
             self.spell = self.next_spell(now, all, stream);

@@ -226,6 +226,7 @@ impl<'a> PricePath<'a> {
         if let Price::Constant(price) = self.price { *price } else { self.moving_mean(from, to) }
     }
 
+    #[inline(never)]
     fn moving_mean(&mut self, from: Time, to: Time) -> f64 {
         let (mut now, mut sum) = (from, 0.0);
         loop {
@@ -242,6 +243,7 @@ impl<'a> PricePath<'a> {
     }
 
     /// Whether the price at `from` is at most `limit`, and until when that stays so, up to `to`.
+    #[inline(never)]
     pub fn within_limit(&mut self, limit: f64, from: Time, to: Time) -> (bool, Time) {
         let (price, mut until) = self.at(from);
         // A history that has not crossed the limit in a whole pass never will.

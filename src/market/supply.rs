@@ -91,6 +91,26 @@ impl<'a> Supply<'a> {
         (course.nodes, course.until.min(self.affordable.1))
     }
 
+    /// The first moment from `now` at which a zone has `least` nodes, or else the last change before
+    /// `limit`, with what is [`Self::available`] then.
+    #[inline(always)]
+    pub fn first_with(
+        &mut self,
+        zone: usize,
+        least: u32,
+        now: Time,
+        limit: Time,
+    ) -> (Time, u32, Time) {
+        let (mut from, limit) = (now, limit.min(self.horizon));
+        loop {
+            let (nodes, until) = self.available(zone, from);
+            if nodes >= least || until >= limit || self.events >= MAX_EVENTS {
+                return (from, nodes, until);
+            }
+            from = until;
+        }
+    }
+
     /// Until when `nodes` that were just found available are held, at most until `leave`, and
     /// whether the provider then takes them. The next question about the zone comes no sooner.
     #[inline(always)]

@@ -38,6 +38,7 @@ pub(super) struct Job<'a> {
 }
 
 /// How an attempt ended.
+#[derive(Clone, Copy, PartialEq)]
 enum End {
     Finished,
     Failed,
@@ -89,11 +90,13 @@ impl<'a> Job<'a> {
             match next {
                 Move::Wait { until, held } => {
                     let until = until.clamp(self.now, self.horizon);
-                    let meter = match supply.as_mut().filter(|_| held > 0) {
-                        Some(supply) => Meter::new(held, supply.prices.mean(self.now, until), None),
-                        None => Meter::new(0, 0.0, None),
-                    };
-                    self.ledger.book(Bucket::Waiting, until - self.now, meter);
+                    match supply.as_mut().filter(|_| held > 0) {
+                        Some(supply) => {
+                            let meter = Meter::new(held, supply.prices.mean(self.now, until), None);
+                            self.ledger.book([(Bucket::Waiting, until - self.now)], meter);
+                        }
+                        None => self.ledger.book_free_wait(until - self.now),
+                    }
                     self.now = until;
                 }
                 Move::Hold(lease) => finished = self.hold(lease, &mut supply),
@@ -120,7 +123,10 @@ impl<'a> Job<'a> {
             self.start += self.run.region_change;
             self.ledger.trial.charges[Charge::Egress] += self.run.tariff.egress_usd;
         }
-        self.zone = lease.zone;
+        if lease.from > self.now {
+            self.ledger.book_free_wait(lease.from - self.now);
+        }
+        (self.zone, self.now) = (lease.zone, self.now.max(lease.from));
         let (run, began) = (self.run, self.now);
         let nodes = run.sizes[lease.size].nodes + run.failures.spares;
         let zone = lease.zone.zip(supply.as_ref()).map(|(zone, supply)| &*supply.zone(zone).name);
@@ -129,23 +135,24 @@ impl<'a> Job<'a> {
             Some(supply) => Meter::new(nodes, supply.prices.mean(from, to), zone),
             None => Meter::new(nodes, run.tariff.usd_per_node_hour, None),
         };
-        let (mut part, mut end) = (lease, End::Stopped);
-        while self.now < lease.until && self.goes_on() {
-            end = self.attempt(part, &mut meter);
-            if let End::Finished = end {
-                break;
+        let (mut part, last) = (lease, lease.until.min(self.horizon));
+        let end = loop {
+            let end = self.attempt(part, &mut meter);
+            if self.now >= last || end == End::Finished || !self.goes_on() {
+                break end;
             }
-            part = if self.returns.is_empty() && !matches!(end, End::Failed) {
-                lease
-            } else {
-                self.mend(lease, matches!(end, End::Failed), &mut meter)
-            };
-        }
-        let finished = matches!(end, End::Finished);
+            let (size, until) = self.mend(lease.size, lease.until, end == End::Failed, &mut meter);
+            part =
+                Lease { size, until, preempted: lease.preempted && until == lease.until, ..lease };
+            if self.now >= last {
+                break end;
+            }
+        };
+        let finished = end == End::Finished;
         let preempted = lease.preempted && self.now == lease.until && !finished;
         if preempted {
             // A job that is under repair has nothing left to lose.
-            self.preemptions += u32::from(matches!(end, End::Stopped));
+            self.preemptions += u32::from(end == End::Stopped);
             self.ledger.note("preempted");
         }
         if run.tariff.billing != Billing::default() {
@@ -167,7 +174,7 @@ impl<'a> Job<'a> {
             self.rhythm = rhythm(self.run, self.step, self.rhythm_for);
         }
         let (rhythm, began, last) = (&self.rhythm, self.now, lease.until.min(self.horizon));
-        let stop = last.min(began + self.hazards.healthy_for());
+        let stop = began + (last - began).min(self.hazards.healthy_for());
         let training_from = stop.min(began + self.start);
         let lead = if lease.preempted { self.run.notice } else { Some(rhythm.wind_down()) };
         let warned = lead.map(|lead| lease.until - lead).filter(|&warned| warned < stop);
@@ -183,27 +190,29 @@ impl<'a> Job<'a> {
             true => (last, Bucket::Idle, End::Stopped),
             false => (stop, Bucket::Lost, if stop < last { End::Failed } else { End::Stopped }),
         };
-        let meter = meter(began, until);
-        self.ledger.book(Bucket::Starting, training_from - began, meter);
-        self.ledger.book(Bucket::Training, rhythm.step * work.steps, meter);
-        if work.evaluating > Time::ZERO {
-            self.ledger.book(Bucket::Evaluating, work.evaluating, meter);
-        }
-        self.ledger.book(Bucket::Checkpoint, rhythm.pause * work.saves + upload, meter);
-        self.ledger.book(rest, until - worked, meter);
+        let intervals = [
+            (Bucket::Starting, training_from - began),
+            (Bucket::Training, rhythm.step * work.steps),
+            (Bucket::Evaluating, work.evaluating),
+            (Bucket::Checkpoint, rhythm.pause * work.saves + upload),
+            (rest, until - worked),
+        ];
+        self.ledger.book(intervals, meter(began, until));
         self.ledger.trial.events += 1;
         self.hazards.ran(if at_rest { worked } else { until } - began);
         (self.now, self.start) = (until, self.run.restart);
         end
     }
 
-    /// Waits until the job can start again, and gives the part of the lease that it then uses.
+    /// Waits until the job can start again on a lease. Gives the size that it then runs at, and until when.
+    #[inline(never)]
     fn mend(
         &mut self,
-        lease: Lease,
+        size: usize,
+        until: Time,
         failed: bool,
         meter: &mut impl FnMut(Time, Time) -> Meter<'a>,
-    ) -> Lease {
+    ) -> (usize, Time) {
         let (run, mut ready) = (self.run, self.now);
         if failed {
             let fault = self.hazards.strike();
@@ -216,25 +225,23 @@ impl<'a> Job<'a> {
         }
         self.returns.retain(|&back| back > ready);
         let missing = (self.returns.len() as u32).saturating_sub(run.failures.spares);
-        let mut part = lease;
+        let mut part = (size, until);
         if missing > 0 {
             let back = self.returns[missing as usize - 1];
-            let working = run.sizes[lease.size].nodes.saturating_sub(missing);
+            let working = run.sizes[size].nodes.saturating_sub(missing);
             let worth_it = back - ready > self.settling_time() * RESTARTS_WORTH_SHRINKING;
             match run.sizes.iter().position(|size| size.nodes <= working).filter(|_| worth_it) {
-                Some(size) if back < lease.until => {
-                    part = Lease { size, until: back, preempted: false, ..lease }
-                }
-                Some(size) => part.size = size,
+                Some(smaller) => part = (smaller, back.min(until)),
                 None => ready = back,
             }
         }
-        let ready = ready.min(lease.until).min(self.horizon);
-        self.ledger.book(Bucket::Repair, ready - self.now, meter(self.now, ready));
+        let ready = ready.min(until).min(self.horizon);
+        self.ledger.book([(Bucket::Repair, ready - self.now)], meter(self.now, ready));
         self.now = ready;
         part
     }
 
+    #[cold]
     fn roll_back_to(&mut self, steps: i64) {
         if steps < self.done {
             self.ledger.undo(self.rhythm.step * (self.done - steps));
@@ -259,6 +266,7 @@ impl<'a> Job<'a> {
 
     /// The last moment at which to start on spot, and at which to leave a lease that starts now,
     /// such that firm nodes can end the job by `deadline` whenever a preemption comes.
+    #[inline(never)]
     pub fn leeway(&self, deadline: Time) -> (Time, Time) {
         let (run, spot) = (self.run, &self.rhythm);
         let firm = rhythm(run, self.step, (0, false));
@@ -279,6 +287,7 @@ impl<'a> Job<'a> {
     }
 }
 
+#[inline(never)]
 fn rhythm(run: &Run, step: Time, (size, on_spot): (usize, bool)) -> Rhythm {
     let saving = if on_spot { run.saving_on_spot } else { run.saving_on_firm };
     Rhythm::new(run, saving, step.scaled(run.sizes[size].slowdown))

@@ -157,9 +157,13 @@ impl<'a> Meter<'a> {
     }
 }
 
+/// Time is turned into dollars only when the rate changes, and at the end.
 #[derive(Default)]
 pub(super) struct Ledger {
     pub trial: Trial,
+    /// The time that has been turned into dollars, and the rate of the rest.
+    priced: EnumMap<Bucket, Time>,
+    usd_per_nano: f64,
     log: Option<Vec<Event>>,
 }
 
@@ -168,16 +172,41 @@ impl Ledger {
         Self { log: Some(Vec::new()), ..Self::default() }
     }
 
-    pub fn into_events(self) -> Vec<Event> {
-        self.log.unwrap_or_default()
+    pub fn close(mut self) -> (Trial, Vec<Event>) {
+        self.reprice(0.0);
+        (self.trial, self.log.unwrap_or_default())
     }
 
+    #[inline(never)]
+    fn reprice(&mut self, usd_per_nano: f64) {
+        for (bucket, usd) in &mut self.trial.usd {
+            *usd +=
+                (self.trial.time[bucket] - self.priced[bucket]).nanos() as f64 * self.usd_per_nano;
+        }
+        (self.priced, self.usd_per_nano) = (self.trial.time, usd_per_nano);
+    }
+
+    /// Books intervals that follow each other.
     #[inline(always)]
-    pub fn book(&mut self, bucket: Bucket, time: Time, meter: Meter) {
-        self.trial.time[bucket] += time;
-        self.trial.usd[bucket] += meter.usd(time);
+    pub fn book<const N: usize>(&mut self, intervals: [(Bucket, Time); N], meter: Meter) {
+        if meter.usd_per_nano != self.usd_per_nano {
+            self.reprice(meter.usd_per_nano);
+        }
+        for (bucket, time) in intervals {
+            self.trial.time[bucket] += time;
+        }
         if let Some(log) = &mut self.log {
-            record(log, bucket, time, meter);
+            record(log, intervals, meter);
+        }
+    }
+
+    /// Books a wait with no nodes.
+    #[inline(always)]
+    pub fn book_free_wait(&mut self, time: Time) {
+        self.trial.time[Bucket::Waiting] += time;
+        self.priced[Bucket::Waiting] += time;
+        if let Some(log) = &mut self.log {
+            record(log, [(Bucket::Waiting, time)], Meter::new(0, 0.0, None));
         }
     }
 
@@ -191,6 +220,7 @@ impl Ledger {
 
     /// Moves the latest `time` of training to lost work, at the mean price of all training.
     pub fn undo(&mut self, time: Time) {
+        self.reprice(self.usd_per_nano);
         let trained = self.trial.time[Bucket::Training];
         let mut left = time.min(trained);
         let usd = self.trial.usd[Bucket::Training] * (left.secs() / trained.secs().max(1e-9));
@@ -198,6 +228,7 @@ impl Ledger {
             self.trial.time[bucket] += left * sign;
             self.trial.usd[bucket] += usd * sign as f64;
         }
+        self.priced = self.trial.time;
         let Some(log) = &mut self.log else { return };
         while left > Time::ZERO
             && let Some(index) = log.iter().rposition(|event| event.bucket == Bucket::Training)
@@ -217,17 +248,18 @@ impl Ledger {
 }
 
 #[cold]
-fn record(log: &mut Vec<Event>, bucket: Bucket, time: Time, meter: Meter) {
-    let (start, nodes, usd) =
-        (log.last().map_or(Time::ZERO, |last| last.end), meter.nodes, meter.usd(time));
-    match log.last_mut() {
-        _ if time == Time::ZERO => {}
-        Some(last) if (last.bucket, last.nodes, last.note) == (bucket, nodes, "") => {
-            (last.end, last.usd) = (start + time, last.usd + usd);
-        }
-        _ => {
-            let zone = meter.zone.map(str::to_owned);
-            log.push(Event { start, end: start + time, bucket, nodes, usd, zone, note: "" });
+fn record<const N: usize>(log: &mut Vec<Event>, intervals: [(Bucket, Time); N], meter: Meter) {
+    for (bucket, time) in intervals.into_iter().filter(|(_, time)| *time > Time::ZERO) {
+        let (start, nodes, usd) =
+            (log.last().map_or(Time::ZERO, |last| last.end), meter.nodes, meter.usd(time));
+        match log.last_mut() {
+            Some(last) if (last.bucket, last.nodes, last.note) == (bucket, nodes, "") => {
+                (last.end, last.usd) = (start + time, last.usd + usd);
+            }
+            _ => {
+                let zone = meter.zone.map(str::to_owned);
+                log.push(Event { start, end: start + time, bucket, nodes, usd, zone, note: "" });
+            }
         }
     }
 }

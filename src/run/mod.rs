@@ -106,15 +106,15 @@ impl Run {
     }
 
     pub fn trial(&self, step: Time, fortune: Fortune) -> Trial {
-        self.simulate(step, fortune, Ledger::default()).trial
+        self.simulate(step, fortune, Ledger::default()).0
     }
 
     /// What happened in a trial, in order.
     pub fn events(&self, step: Time, fortune: Fortune) -> Vec<Event> {
-        self.simulate(step, fortune, Ledger::with_log()).into_events()
+        self.simulate(step, fortune, Ledger::with_log()).1
     }
 
-    fn simulate(&self, step: Time, fortune: Fortune, mut ledger: Ledger) -> Ledger {
+    fn simulate(&self, step: Time, fortune: Fortune, mut ledger: Ledger) -> (Trial, Vec<Event>) {
         let stop = self.tariff.commitment.filter(|held| held.rules.overrun == Overrun::Stop);
         let horizon = stop.map_or(self.horizon, |held| held.term.min(self.horizon));
         ledger.trial.finished = (0..self.repeats).all(|repeat| {
@@ -130,7 +130,7 @@ impl Run {
                 && Job::new(self, step, fortune, horizon - spent, &mut ledger).run(policy)
         });
         self.tariff.close(&mut ledger.trial, self.nodes() + self.failures.spares);
-        ledger
+        ledger.close()
     }
 }
 

@@ -36,14 +36,21 @@ pub(super) struct Lease {
     pub zone: Option<usize>,
     /// An index into the run's sizes.
     pub size: usize,
+    /// The job waits, holding nothing, if this is still to come.
+    pub from: Time,
     pub until: Time,
     /// Whether the provider ends it. Otherwise the job saves and leaves.
     pub preempted: bool,
 }
 
 impl Move {
-    pub const FIRM: Self =
-        Self::Hold(Lease { zone: None, size: 0, until: Time::NEVER, preempted: false });
+    pub const FIRM: Self = Self::Hold(Lease {
+        zone: None,
+        size: 0,
+        from: Time::ZERO,
+        until: Time::NEVER,
+        preempted: false,
+    });
 }
 
 impl Policy {
@@ -74,30 +81,35 @@ impl Policy {
             return Move::FIRM;
         }
         let (sizes, now) = (&job.run.sizes, job.now);
+        let least = sizes[sizes.len() - 1].nodes;
         let zone = match job.zone {
             Some(zone) if self != Self::Failover => zone,
-            home => match find_zone(supply, home, sizes[sizes.len() - 1].nodes, now) {
+            home => match find_zone(supply, home, least, now) {
                 Ok(zone) => zone,
                 // With one zone there is nothing to choose, and some nodes may be held already.
                 Err(_) if supply.zone_count() == 1 => 0,
                 Err(until) => return Move::Wait { until: until.min(give_up), held: 0 },
             },
         };
-        let (nodes, until) = supply.available(zone, now);
+        // A wait that is free, and that changes no decision, needs no question of its own.
+        let patience =
+            if leave == Time::NEVER && !supply.spot.capacity.holds_rest { give_up } else { now };
+        let (from, nodes, until) = supply.first_with(zone, least, now, patience);
         let Some(size) = sizes.iter().position(|size| size.nodes <= nodes) else {
             let held = if supply.spot.capacity.holds_rest { nodes } else { 0 };
             return Move::Wait { until: until.min(give_up), held };
         };
         let growth = size.checked_sub(1).map(|larger| Growth {
             nodes: sizes[larger].nodes,
-            not_before: now + job.settling_time() * RESTARTS_BEFORE_GROWING,
+            not_before: from + job.settling_time() * RESTARTS_BEFORE_GROWING,
         });
         let (until, preempted) = supply.hold(zone, sizes[size].nodes, leave, growth);
-        Move::Hold(Lease { zone: Some(zone), size, until, preempted })
+        Move::Hold(Lease { zone: Some(zone), size, from, until, preempted })
     }
 }
 
 /// The nearest zone to `home` that has `nodes`, or when to look again.
+#[inline(never)]
 fn find_zone(
     supply: &mut Supply,
     home: Option<usize>,

@@ -155,6 +155,7 @@ impl Rhythm {
         self.search_saves(done, time, whole + 1)
     }
 
+    #[inline(never)]
     fn search_saves(&self, done: i64, time: Time, most: i64) -> Work {
         let all = self.work(done, self.steps - done);
         if self.duration(all) <= time {
@@ -165,6 +166,7 @@ impl Rhythm {
     }
 
     /// What a job tries to save that is warned `time` after it began to train.
+    #[inline(never)]
     fn until_warning(&self, done: i64, time: Time) -> Work {
         // A step is begun if the work before it, less a save that is not due, ends before the warning.
         let begun = |step: i64| {
