@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::capacity::Demand;
 use super::checkpoint::Checkpoints;
 use super::{Assumptions, Rental, Scenario, finite, minutes};
-use crate::error::{Result, within};
+use crate::error::{Error, Result, within};
 use crate::hardware::Cluster;
 use crate::luck::Cause;
 use crate::market::{Billing, Overrun, Provider, Reservation, Spot, Status, Tier};
@@ -72,6 +72,13 @@ impl Scenario {
     ) -> Result<Result<(Run, Terms), String>> {
         self.goal.validate()?;
         let (nodes, steps) = (setup.cluster.nodes(), self.workload.steps(setup.workload)?);
+        let repeats =
+            within("recovery.repeats", self.recovery.repeats.unwrap_or(1), 1..=MAX_REPEATS)?;
+        if repeats > 1 && self.workload.steps_done.is_some() {
+            return Err(Error::new("cannot be combined with workload.steps_done")
+                .remedy("forecast the rest of this run and the later repeats apart")
+                .for_key("recovery.repeats"));
+        }
         let pool =
             Cause::named(&format!("pool {} {}", rental.provider.title, setup.cluster.gpu().name));
         let failures = self.failures.resolve(pool.numbered(0), notes)?;
@@ -103,11 +110,7 @@ impl Scenario {
         let (startup, restart) = self.starts(nodes, &rental, checkpoints.load)?;
         let mut run = Run {
             steps,
-            repeats: within(
-                "recovery.repeats",
-                self.recovery.repeats.unwrap_or(1),
-                1..=MAX_REPEATS,
-            )?,
+            repeats,
             sizes,
             spot,
             tariff: self.tariff(&rental, &checkpoints),

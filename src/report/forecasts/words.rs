@@ -66,24 +66,26 @@ pub fn assumption_lines(results: &[Forecast]) -> Vec<String> {
         .iter()
         .map(|result| choices(result).chain(result.assumptions.0.iter().cloned()).collect())
         .collect();
-    let attribute = |note: String| {
+    let (mut named, mut shared) = (Vec::<(String, String)>::new(), Vec::new());
+    for note in distinct(notes.concat().into_iter()) {
         let holders = feasible.iter().zip(&notes).filter(|(_, notes)| notes.contains(&note));
         let holders: Vec<_> = holders.map(|(result, _)| &*result.name).collect();
-        if holders.len() == feasible.len() {
-            note
-        } else {
-            format!("{}: {note}", holders.join(", "))
+        let names = holders.join(", ");
+        match named.iter_mut().find(|(known, _)| *known == names) {
+            _ if holders.len() == feasible.len() => shared.push(note),
+            Some((_, text)) => *text += &format!(" {note}"),
+            None => named.push((names, note)),
         }
-    };
+    }
     let mut lines: Vec<_> =
-        distinct(notes.concat().into_iter()).into_iter().map(attribute).collect();
+        named.iter().map(|(names, text)| format!("{names}: {text}")).chain(shared).collect();
     let runs = || feasible.iter().filter_map(|result| result.run.as_ref());
     let errors = runs()
         .flat_map(|run| [&run.wall_clock_h, &run.cost_usd])
         .filter_map(|d| Some(d.p95_se? / d.p95?));
     if let (Some(run), Some(error)) = (runs().next(), errors.reduce(f64::max)) {
         let (trials, error) = (Count(run.trials as u64), percent(error));
-        lines.push(format!("{trials} trials; the sampling error of a P95 is at most {error}."));
+        lines.push(format!("{trials} trials; the largest sampling error of a P95 is {error}."));
     }
     lines
 }
