@@ -47,7 +47,7 @@ pub fn trace(path: &Path) -> Result<Trace> {
 pub fn history(name: &str, text: &str, zone: Option<&str>) -> Result<History> {
     let zoneless = || Error::new("has no column of zones").remedy("leave out --zone").at(name);
     if files::is_json(text) {
-        let trace = Trace::read(Path::new(name))?;
+        let trace = Trace::parse(&files::Document { name: name.into(), text: text.into() })?;
         let history = History { trace, form: "a SkyPilot trace", notes: Vec::new() };
         return if zone.is_some() { Err(zoneless()) } else { Ok(history) };
     }

@@ -242,6 +242,15 @@ impl<'a> PricePath<'a> {
         }
     }
 
+    /// How many prices it takes to know this much of the path.
+    pub fn ticks_within(&self, time: Time) -> u32 {
+        let ticks = time.whole(self.tick) as usize;
+        match self.price {
+            Price::Replay { history, .. } => ticks.min(history.usd_per_node_hour.len()) as u32,
+            _ => ticks as u32,
+        }
+    }
+
     /// Whether the price at `from` is at most `limit`, and until when that stays so, up to `to`.
     #[inline(never)]
     pub fn within_limit(&mut self, limit: f64, from: Time, to: Time) -> (bool, Time) {

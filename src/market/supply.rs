@@ -78,6 +78,7 @@ impl<'a> Supply<'a> {
     pub fn available(&mut self, zone: usize, now: Time) -> (u32, Time) {
         if let Some(limit) = self.spot.max_price.filter(|_| now >= self.affordable.1) {
             let (within, until) = self.prices.within_limit(limit, now, self.horizon);
+            self.events += self.prices.ticks_within(until - now);
             self.affordable = (within, if until < self.horizon { until } else { Time::NEVER });
         }
         if !self.affordable.0 {

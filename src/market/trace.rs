@@ -1,6 +1,5 @@
 //! A recorded history of spot availability, in SkyPilot's format.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -22,13 +21,12 @@ pub(super) struct Metadata {
 }
 
 impl Trace {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn parse(document: &Document) -> Result<Self> {
         #[derive(Deserialize)]
         struct File {
             metadata: Metadata,
             data: Vec<u32>,
         }
-        let document = Document::read(path)?;
         let file: File = document.parse()?;
         let gap = within("metadata.gap_seconds", file.metadata.gap_seconds, 0.001..=1e7);
         if file.data.is_empty() {
@@ -36,10 +34,11 @@ impl Trace {
                 .remedy("list node counts under `data`")
                 .at(&document.name));
         }
-        Ok(Self {
-            tick: Time::from_secs(gap.map_err(|error| document.locate(error))?),
-            nodes: file.data,
-        })
+        let tick = Time::from_secs(gap.map_err(|error| document.locate(error))?);
+        let trace = Self { tick, nodes: file.data };
+        within("its length", trace.length(), Time::ZERO..=Time::from_hours(1e6))
+            .map_err(|error| error.at(&document.name))?;
+        Ok(trace)
     }
 
     pub fn length(&self) -> Time {

@@ -252,11 +252,14 @@ impl<'a> Job<'a> {
     /// Applies the provider's rules to nodes that were `held` and are now gone.
     fn settle(&mut self, held: Time, preempted: bool, meter: Meter) {
         let (billing, charges) = (self.run.tariff.billing, &mut self.ledger.trial.charges);
+        let mut rounding = meter.usd(billing.billed(held) - held);
         if preempted && held < billing.free_if_preempted_within {
-            charges[Charge::Refund] -= meter.usd(held);
-        } else {
-            charges[Charge::Rounding] += meter.usd(billing.billed(held) - held);
+            // Only one node is known to have been taken. The job lets the others go, and pays.
+            let one = 1.0 / f64::from(meter.nodes);
+            charges[Charge::Refund] -= one * meter.usd(held);
+            rounding *= 1.0 - one;
         }
+        charges[Charge::Rounding] += rounding;
     }
 
     /// What a change of size costs.

@@ -139,7 +139,7 @@ pub struct Event {
 /// What is being paid for.
 #[derive(Clone, Copy)]
 pub(super) struct Meter<'a> {
-    nodes: u32,
+    pub nodes: u32,
     usd_per_nano: f64,
     zone: Option<&'a str>,
 }

@@ -126,6 +126,14 @@ impl Draft {
 
     /// The typed scenario, with no default filled in yet.
     pub fn scenario(&self) -> Result<Scenario> {
+        let is_blank = |key: &&str| {
+            self.get(key).and_then(Value::as_str).is_some_and(|name| name.trim().is_empty())
+        };
+        if let Some(key) = PATH_KEYS.iter().map(|(key, _)| *key).find(is_blank) {
+            return Err(self.locate(
+                Error::new("is empty").remedy("give a name, or leave the key out").for_key(key),
+            ));
+        }
         let mut anchored = self.clone();
         anchored.anchor_paths(Path::new(""));
         files::from_tree(&anchored.tree.into()).map_err(|error| self.locate(error))
@@ -150,7 +158,7 @@ impl Draft {
     /// Makes paths absolute, so that the resolved scenario can be saved anywhere.
     fn anchor_paths(&mut self, folder: &Path) {
         let anchor = |value: &mut Value, shelf: Option<&catalog::Shelf>| {
-            let Some(name) = value.as_str() else { return };
+            let Some(name) = value.as_str().filter(|name| !name.trim().is_empty()) else { return };
             let path = folder.join(name);
             if shelf
                 .is_none_or(|shelf| shelf.names_a_file(name) || !shelf.has(name) && path.exists())

@@ -63,7 +63,8 @@ pub struct Rental {
 }
 
 impl MarketSpec {
-    /// The built-in providers that sell this cluster today, the most recently priced first.
+    /// The built-in providers that sell this cluster today. Those that bill no unused GPU come
+    /// first, and then the most recently priced.
     pub fn providers(&self, cluster: &Cluster) -> Result<Vec<String>> {
         self.sellers(cluster, true)
     }
@@ -75,7 +76,11 @@ impl MarketSpec {
             let offers = || quotes.iter().map(|quote| quote.offer);
             let current = self.priced.is_some() || offers().all(|offer| offer.status.is_current());
             let listed = offers().all(|offer| offer.price(tier).is_some());
-            current.then(|| (listed, offers().map(Offer::recency).min().map(str::to_owned)))
+            let paid =
+                quotes.iter().map(|quote| quote.nodes * f64::from(quote.offer.gpus_per_node));
+            let no_waste = paid.sum::<f64>() < f64::from(cluster.gpus()) + 0.5;
+            current
+                .then(|| (no_waste, listed, offers().map(Offer::recency).min().map(str::to_owned)))
         };
         let mut sellers: Vec<_> = Provider::built_in()?
             .into_iter()

@@ -37,6 +37,7 @@ fn the_cheapest_current_offer_is_taken_unless_another_is_named() {
 fn part_of_a_node_costs_the_whole_unless_it_is_sold_by_the_gpu() {
     assert_near(rate("market.provider=coreweave cluster.gpus=2"), 49.24, 1e-9);
     assert_near(rate("market.provider=runc cluster.gpus=2"), 5.12, 1e-9);
+    assert!(rate("market.provider= cluster.gpus=1") < 5.0);
 }
 
 #[test]
@@ -67,10 +68,10 @@ fn a_users_provider_brings_its_increment_its_refund_and_its_storage() {
     let provider = folder.path("mine.toml").display().to_string();
     let keys = "market.usd_per_node_hour= market.price.model=constant checkpoint.size_gb=500";
     let run = summary(1, &format!("{history} {keys} market.provider={provider}"));
-    // Half an hour is refunded, and the 10 h 25 min from the restart are billed as 11.
-    assert_near(run.mean_charges_usd[Charge::Refund], -5.0, 1e-9);
+    // One node's half hour is refunded and the other's rounded up. The 10 h 25 min that follow are 11.
+    assert_near(run.mean_charges_usd[Charge::Refund], -2.5, 1e-9);
     assert_near(run.mean_charges_usd[Charge::Storage], run.wall_clock_h.mean, 1e-9);
-    assert_near(run.cost_usd.mean, 110.0 + run.wall_clock_h.mean, 1e-9);
+    assert_near(run.cost_usd.mean, 115.0 + run.wall_clock_h.mean, 1e-9);
 }
 
 #[test]

@@ -166,7 +166,7 @@ proptest! {
     fn the_deadline_policy_is_on_time_whenever_on_demand_would_be(keys in spot(), slack_min in prop_oneof![0..90, 0..1500]) {
         let on_demand = forecast(1, &format!("{keys} market.tier=on-demand")).trials[0].wall_clock();
         let deadline = on_demand + Time::from_secs(60.0) * i64::from(slack_min);
-        let run = summary(60, &format!("{keys} recovery.policy=deadline goal.deadline={deadline}"));
+        let run = summary(60, &format!("{keys} recovery.policy=deadline goal.deadline={}s", deadline.secs()));
         prop_assert_eq!(run.p_on_time, Some(1.0));
     }
 }
