@@ -36,7 +36,13 @@ pub fn moments(cells: &[&str]) -> Result<Vec<Timestamp>, (usize, Error)> {
         let remedy = "write dates with the year first, like 2025-01-31 14:30:00";
         Err((at, Error::new(format!("`{cell}` {cause}")).remedy(remedy)))
     };
-    match (read_all(Order::DayFirst), read_all(Order::MonthFirst)) {
+    let is_year_first = |cell: &&str| cell.get(..4).is_some_and(|year| year.parse::<u16>().is_ok());
+    let day_first = read_all(Order::DayFirst);
+    let month_first = match cells.iter().all(is_year_first) {
+        true => day_first.clone(),
+        false => read_all(Order::MonthFirst),
+    };
+    match (day_first, month_first) {
         (Ok(one), Ok(other)) => match one.iter().zip(&other).position(|(a, b)| a != b) {
             Some(at) => wrong(at, "could have the day or the month first"),
             None => Ok(one),

@@ -12,7 +12,7 @@ pub use dates::{moment, moments};
 pub use document::{Document, is_json, parse_toml, python_json};
 pub use output::OutputFile;
 pub use table::{Row, Start, Table, column_name};
-pub use terminal::plain;
+pub use terminal::{plain, short_lines};
 pub use tree::{from_text, from_tree};
 
 use std::io::Read;

@@ -1,7 +1,9 @@
 //! Numbers as spreadsheets write them, with either decimal mark and with grouped digits.
 
+use std::collections::BTreeSet;
+
 /// The mark before a number's fraction.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mark {
     Point,
     Comma,
@@ -26,18 +28,14 @@ pub fn read(cell: &str, mark: Mark) -> Option<f64> {
         .filter(|number: &f64| number.is_finite() && (groups.len() == 1 || is_grouped))
 }
 
-/// The mark that a table's cells show, if all that can be read in only one way agree.
-pub fn mark_of<'a>(cells: impl Iterator<Item = &'a str>) -> Option<Mark> {
-    let mut shown = cells
-        .map(without_currency)
-        .filter(|cell| cell.contains(['.', ',']))
-        .filter_map(|cell| match (read(cell, Mark::Point), read(cell, Mark::Comma)) {
-            (Some(_), None) => Some(Mark::Point),
-            (None, Some(_)) => Some(Mark::Comma),
-            _ => None,
-        });
-    let first = shown.next()?;
-    shown.all(|mark| mark == first).then_some(first)
+/// The marks shown by those of a table's cells that can be read in only one way.
+pub fn marks_of<'a>(cells: impl Iterator<Item = &'a str>) -> BTreeSet<Mark> {
+    let shown = |cell| match (read(cell, Mark::Point), read(cell, Mark::Comma)) {
+        (Some(_), None) => Some(Mark::Point),
+        (None, Some(_)) => Some(Mark::Comma),
+        _ => None,
+    };
+    cells.map(without_currency).filter(|cell| cell.contains(['.', ','])).filter_map(shown).collect()
 }
 
 /// The number in `$2.69/hr` or `2.69 USD`.
@@ -63,8 +61,8 @@ mod tests {
 
     #[test]
     fn cells_that_read_both_ways_show_no_mark() {
-        assert_eq!(mark_of(["8.192", "12,5", "a.b"].into_iter()), Some(Mark::Comma));
-        assert_eq!(mark_of(["8,192", "$2.69"].into_iter()), Some(Mark::Point));
-        assert_eq!(mark_of(["8,192", "16"].into_iter()), None);
+        assert_eq!(marks_of(["8.192", "12,5", "a.b"].into_iter()), [Mark::Comma].into());
+        assert_eq!(marks_of(["8,192", "$2.69"].into_iter()), [Mark::Point].into());
+        assert_eq!(marks_of(["8,192", "16"].into_iter()), [].into());
     }
 }

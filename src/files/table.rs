@@ -1,5 +1,6 @@
 //! Tables as spreadsheets save them: any separator, any case, titles and empty rows.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::{fmt, str::FromStr};
@@ -12,6 +13,7 @@ use crate::error::{Error, Result};
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// How far down the header is looked for.
 const MAX_TITLE_ROWS: usize = 30;
+const MAX_HEAD_BYTES: usize = 1 << 18;
 const MAX_ROWS: usize = 5_000_000;
 const MAX_COLUMNS: usize = 16_384;
 
@@ -23,8 +25,8 @@ pub struct Table {
     pub columns: Vec<String>,
     records: Vec<StringRecord>,
     separator: u8,
-    /// The decimal mark that its cells show, worked out when one of them reads both ways.
-    mark: OnceLock<Option<Mark>>,
+    /// The decimal marks that its cells show, worked out when one of them reads both ways.
+    marks: OnceLock<BTreeSet<Mark>>,
 }
 
 /// The row at which a table begins, with the names of its columns.
@@ -69,26 +71,22 @@ impl Table {
         mut start: impl FnMut(&[&str]) -> Option<Start>,
     ) -> Result<Option<Self>> {
         for separator in SEPARATORS {
-            let mut builder = csv::ReaderBuilder::new();
-            builder.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
-            let mut records = (builder.from_reader(text.as_bytes()).into_records())
-                .map_while(|record| record.ok())
-                .filter(|record| !is_filler(record));
-            let found = records.by_ref().take(MAX_TITLE_ROWS).find_map(|record| {
-                let cells: Vec<_> = record.iter().take(MAX_COLUMNS + 1).collect();
-                (cells.len() <= MAX_COLUMNS).then(|| start(&cells))?.map(|start| (start, record))
-            });
-            let (columns, records): (_, Vec<_>) = match found {
-                Some((Start::Header(columns), header)) => {
-                    (columns, records.filter(|row| *row != header).take(MAX_ROWS + 1).collect())
-                }
-                Some((Start::Data(columns), first)) => {
-                    (columns, [first].into_iter().chain(records).take(MAX_ROWS + 1).collect())
-                }
-                None => continue,
+            let head = &text[..text.floor_char_boundary(MAX_HEAD_BYTES)];
+            let found =
+                records(head, separator).take(MAX_TITLE_ROWS).enumerate().find_map(|(at, row)| {
+                    let cells = (row.len() <= MAX_COLUMNS).then(|| Vec::from_iter(&row))?;
+                    Some((at, start(&cells)?))
+                });
+            let Some((at, start)) = found else { continue };
+            let mut rows = records(text, separator).skip(at);
+            let (columns, header) = match start {
+                Start::Header(columns) => (columns, rows.next()),
+                Start::Data(columns) => (columns, None),
             };
+            let records =
+                rows.filter(|row| Some(row) != header.as_ref()).take(MAX_ROWS + 1).collect();
             let table =
-                Self { name: name.into(), columns, records, separator, mark: OnceLock::new() };
+                Self { name: name.into(), columns, records, separator, marks: OnceLock::new() };
             return table.checked().map(Some);
         }
         Ok(None)
@@ -99,7 +97,7 @@ impl Table {
             let cause = format!("has more than the limit of {MAX_ROWS} rows");
             return Err(Error::new(cause).remedy("keep the rows that matter").at(&self.name));
         }
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         if let Some(twice) = self.columns.iter().find(|c| !c.is_empty() && !seen.insert(*c)) {
             let cause = format!("has the column `{twice}` twice");
             return Err(Error::new(cause).remedy("keep one").at(&self.name));
@@ -144,20 +142,33 @@ impl Table {
         let wrong = |cause, remedy| Err(Error::new(format!("`{cell}` {cause}")).remedy(remedy));
         match (numbers::read(cell, Mark::Point), numbers::read(cell, Mark::Comma)) {
             (Some(point), Some(comma)) if point != comma => {
-                match self.mark.get_or_init(|| numbers::mark_of(self.records.iter().flatten())) {
-                    Some(Mark::Point) => Ok(point),
-                    None if cell.contains('.') => Ok(point),
-                    None if self.separator != b';' => wrong(
-                        "could have a decimal comma or thousands",
-                        "write it without the comma",
+                let marks =
+                    self.marks.get_or_init(|| numbers::marks_of(self.records.iter().flatten()));
+                match Vec::from_iter(marks)[..] {
+                    [Mark::Point] => Ok(point),
+                    [Mark::Comma] if cell.contains(',') || self.separator != b',' => Ok(comma),
+                    // A note such as `1,5` does not cast doubt on a plain CSV file's points.
+                    _ if cell.contains('.') && (marks.is_empty() || self.separator == b',') => {
+                        Ok(point)
+                    }
+                    [] if self.separator == b';' => Ok(comma),
+                    _ => wrong(
+                        "could have decimals or thousands",
+                        "write it without thousands separators, with a decimal point",
                     ),
-                    _ => Ok(comma),
                 }
             }
             (Some(number), _) | (_, Some(number)) => Ok(number),
             (None, None) => wrong("is not a number", "write digits only, without a unit"),
         }
     }
+}
+
+fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
+    let records = builder.from_reader(text.as_bytes()).into_records();
+    records.map_while(|record| record.ok()).filter(|record| !is_filler(record))
 }
 
 /// A row that is empty, a comment, a rule or a spreadsheet's total.

@@ -25,6 +25,11 @@ pub fn plain(text: &str) -> String {
     kept + rest
 }
 
+/// Each line with its number, but for those too long to be a row of any program's table.
+pub fn short_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines()).filter(|(_, line)| line.len() <= 1 << 16)
+}
+
 /// The text inside a Markdown code block, if that is all there is, on the same lines.
 pub(super) fn without_fence(text: String) -> String {
     let inner = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));

@@ -73,6 +73,13 @@ impl Time {
         Self((self.0 as f64 * factor + 0.5) as i64)
     }
 
+    /// Saturating as a rare branch takes a third of the instructions of `saturating_add`.
+    #[cold]
+    #[inline(never)]
+    fn overflow(upwards: bool) -> Self {
+        if upwards { Self::NEVER } else { Self(i64::MIN) }
+    }
+
     /// How many whole `period`s fit in this duration.
     pub const fn whole(self, period: Self) -> i64 {
         self.0 / period.0
@@ -81,15 +88,17 @@ impl Time {
 
 impl Add for Time {
     type Output = Self;
+    #[inline]
     fn add(self, other: Self) -> Self {
-        Self(self.0.saturating_add(other.0))
+        self.0.checked_add(other.0).map_or_else(|| Self::overflow(other.0 > 0), Self)
     }
 }
 
 impl Sub for Time {
     type Output = Self;
+    #[inline]
     fn sub(self, other: Self) -> Self {
-        Self(self.0.saturating_sub(other.0))
+        self.0.checked_sub(other.0).map_or_else(|| Self::overflow(other.0 < 0), Self)
     }
 }
 

@@ -86,7 +86,7 @@ fn wrong_quotes_name_their_line_and_column() {
         ("gpu,gpus,usd_per_node_hour\nH100,8,-3", "input:2: usd_per_node_hour"),
         ("gpu,gpus,usd_per_node_hour\nH100,0,30", "input:2: gpus_per_node"),
         ("gpu,gpus,usd_per_node_hour\nH100,8,€30", "US dollars"),
-        ("gpu,gpus,usd_per_node_hour\nH100,8,\"1,234\"", "decimal comma or thousands"),
+        ("gpu,gpus,usd_per_node_hour\nH100,8,\"1,234\"", "decimals or thousands"),
         ("gpu,gpus,usd per month\nH100,8,15000", "no column of US dollars an hour"),
         ("gpu,gpus,price,date\nH100,8,30,01/02/2026", "the day or the month"),
     ] {

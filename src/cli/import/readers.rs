@@ -54,7 +54,7 @@ struct NetworkFlags {
     #[arg(long, value_name = "KIND")]
     network: Option<NetworkKind>,
     /// All of a node's NICs together, such as 3200 or 3.2Tb/s
-    #[arg(long, value_name = "RATE", value_parser = network_rate)]
+    #[arg(long, alias = "network-gbps-per-node", value_name = "RATE", value_parser = network_rate)]
     network_gbps: Option<Gbps>,
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::error::{Error, Result, within};
+use crate::files;
 use crate::hardware::NetworkKind;
 
 /// The test programs, without their ending `_perf`.
@@ -44,7 +45,7 @@ pub struct Row {
 pub fn tests(name: &str, text: &str) -> Result<Vec<Test>> {
     let mut tests = vec![Test::default()];
     let mut begun = String::new();
-    for (index, line) in text.lines().enumerate() {
+    for (number, line) in files::short_lines(text) {
         let line = std::mem::take(&mut begun) + &without_tags(line);
         // A debug line can break into a row, whose rest then follows on a later line.
         if let Some((before, _)) = line.split_once(" nccl info ").or(line.split_once(" nccl warn "))
@@ -69,8 +70,8 @@ pub fn tests(name: &str, text: &str) -> Result<Vec<Test>> {
         test.program = program.map(String::from).or(test.program.take());
         if is_rank {
             test.add_rank(&words);
-        } else if let Some(row) = row(&words).map_err(|e| e.at(format!("{name}:{}", index + 1)))? {
-            test.line = if test.rows.is_empty() { index + 1 } else { test.line };
+        } else if let Some(row) = row(&words).map_err(|e| e.at(format!("{name}:{number}")))? {
+            test.line = if test.rows.is_empty() { number } else { test.line };
             test.rows.push(row);
         }
     }

@@ -79,7 +79,11 @@ fn from_text(name: &str, text: &str) -> Result<Option<Vec<Change>>> {
             line.split("  ").filter(|cell| !cell.trim().is_empty()).collect::<Vec<_>>().join("\t")
                 + "\n"
         };
-        table = Table::find(name, &text.lines().map(tabbed).collect::<String>(), columns)?;
+        table = Table::find(
+            name,
+            &files::short_lines(text).map(|(_, line)| tabbed(line)).collect::<String>(),
+            columns,
+        )?;
     }
     let Some(table) = table else { return Ok(None) };
     let change = |(row, seconds): (files::Row, f64)| {

@@ -3,6 +3,7 @@
 use super::groups;
 use super::node::{MAX_GPUS_SHOWN, Node};
 use crate::error::{Error, Result};
+use crate::files;
 
 /// The route between two devices, from the nearest to the farthest.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -30,7 +31,7 @@ fn gpu_number(word: &str) -> Option<usize> {
 
 pub fn read(name: &str, text: &str) -> Result<Option<Node>> {
     let (mut rows, mut headed): (Vec<(usize, Vec<Route>)>, _) = (Vec::new(), 0);
-    for (index, line) in text.lines().enumerate().filter(|(_, line)| line.contains("gpu")) {
+    for (number, line) in files::short_lines(text).filter(|(_, line)| line.contains("gpu")) {
         let words = line.split(|c: char| c.is_whitespace() || "|*`\",;".contains(c));
         let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
         let Some(at) = words.iter().position(|word| gpu_number(word).is_some()) else { continue };
@@ -42,7 +43,7 @@ pub fn read(name: &str, text: &str) -> Result<Option<Node>> {
             // The matrix of a second machine.
             Some(0) if !rows.is_empty() && !routes.is_empty() => break,
             _ if routes.is_empty() => {}
-            _ => rows.push((index + 1, routes)),
+            _ => rows.push((number, routes)),
         }
     }
     let Some((last_line, _)) = rows.last() else { return Ok(None) };

@@ -21,6 +21,9 @@ pub struct Site {
 }
 
 pub fn read(name: &str, text: &str) -> Result<Option<Site>> {
+    if !text.contains("switchname") && !text.contains("blockname") {
+        return Ok(None);
+    }
     let (mut site, mut budget) = (Site::default(), MAX_NAMES);
     let (mut nodes, mut switches, mut children) =
         (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
