@@ -96,7 +96,7 @@ impl Doubts {
 
     /// Before any pilot.
     pub fn sd(&self, setting: &Setting) -> f64 {
-        self.record.sd[setting.pairing.class][self.record.evidence(&setting.pairing)]
+        self.record.sd[setting.class][self.record.evidence(setting)]
     }
 
     pub fn of(&self, setting: &Setting) -> Doubt {
@@ -153,16 +153,15 @@ impl Doubts {
     }
 
     fn caveats(&self, setting: &Setting) -> Vec<String> {
-        let pairing = &setting.pairing;
-        let kind = match pairing.class {
+        let kind = match setting.class {
             Class::Dense => "a dense decoder",
             Class::Experts => "a mixture of experts",
             Class::Other => "an encoder or image model",
         };
-        match (self.record.evidence(pairing), pairing.class) {
+        match (self.record.evidence(setting), setting.class) {
             (Evidence::Thin, _) => vec![format!(
                 "No measured run has {kind} with {} on a GPU like {}, so the step's interval is wider; --pilot narrows it.",
-                pairing.stack, pairing.gpu
+                setting.stack, setting.gpu
             )],
             (_, Class::Experts) => vec![
                 "Mixtures of experts vary much with software, so the step's interval is wider."

@@ -12,10 +12,11 @@ use crate::error::{Error, Result};
 
 /// Beyond this residual an observation counts by its size, not by its square.
 const HUBER_KNEE: f64 = 0.04;
-const MAX_ROUNDS: usize = 10;
+const MAX_ROUNDS: usize = 14;
+const MAX_MOVE: f64 = 0.8;
 const REWEIGHTINGS: usize = 3;
 /// The fit ends once a round lowers its cost by less than this share.
-const TOLERANCE: f64 = 0.004;
+const TOLERANCE: f64 = 0.002;
 
 /// One factor that the fit may move.
 #[derive(Debug, Clone)]
@@ -35,19 +36,31 @@ struct Equation {
 
 pub struct Fit<'a> {
     observations: &'a [Observation<'a>],
-    start: &'a Constants,
+    start: Constants,
     unknowns: Vec<Unknown>,
     position: DVector<f64>,
     equations: Vec<Equation>,
 }
 
 impl<'a> Fit<'a> {
-    /// Fits factors on top of `start`. `freedom` scales the priors' spreads.
-    pub fn new(
-        observations: &'a [Observation<'a>],
-        start: &'a Constants,
+    /// Fits each set in turn, on top of `start` and of the fits before it. Gives the factors of
+    /// all of them, and the last fit. `freedom` scales the priors' spreads.
+    pub fn in_turn(
+        sets: &'a [Vec<Observation<'a>>; 3],
+        start: &Constants,
         freedom: f64,
-    ) -> Result<Self> {
+    ) -> Result<(Constants, Self)> {
+        let mut factors = Constants::default();
+        let mut fit = |observations: &'a [Observation<'a>]| {
+            let fit = Self::new(observations, start.clone().times(&factors), freedom)?;
+            factors = fit.scaled(factors.clone(), &fit.position);
+            Ok(fit)
+        };
+        let last = fit(&sets[0]).and_then(|_| fit(&sets[1])).and_then(|_| fit(&sets[2]))?;
+        Ok((factors, last))
+    }
+
+    fn new(observations: &'a [Observation<'a>], start: Constants, freedom: f64) -> Result<Self> {
         let priors = Priors::built_in()?;
         let scopes: Vec<_> = observations.iter().map(Observation::scopes).collect();
         let mut fit = Self {
@@ -87,16 +100,11 @@ impl<'a> Fit<'a> {
                 });
             }
             fit.position.resize_vertically_mut(fit.unknowns.len(), 0.0);
-            if fit.advance(cost)? > cost * (1.0 - TOLERANCE) {
+            if fit.advance(cost)? >= cost * (1.0 - TOLERANCE) {
                 break;
             }
         }
         Ok(fit)
-    }
-
-    /// The factors that the fit put on top of its start.
-    pub fn factors(&self) -> Constants {
-        self.scaled(Constants::default(), &self.position)
     }
 
     /// For each set of observations, the constants that a fit without them reaches in one step from this one.
@@ -142,6 +150,12 @@ impl<'a> Fit<'a> {
                 .collect();
             step = self.normal_matrix(&weights)?.solve(&self.gradient(&weights));
         }
+        // Slopes hold only nearby, so no factor moves further than this in one round.
+        let furthest = step
+            .iter()
+            .zip(&self.unknowns)
+            .map(|(distance, unknown)| distance.abs() * unknown.spread);
+        step /= furthest.fold(MAX_MOVE, f64::max) / MAX_MOVE;
         for length in [1.0, 0.5, 0.25, 0.1] {
             let position = &self.position + &step * length;
             let linears = self.linearize(&position, false)?;

@@ -13,10 +13,11 @@ use crate::files::Table;
 const MAX_RUNS: usize = 3000;
 const MAX_COLLECTIVES: usize = 100_000;
 /// Assumptions: how far a lone measurement of each kind may miss, as a logarithm.
-const TIME_NOISE: f64 = 0.022;
+const TIME_NOISE: f64 = 0.026;
+const EXPERT_TIME_NOISE: f64 = 0.04;
 const MEMORY_NOISE: f64 = 0.02;
-const FIT_NOISE: f64 = 0.04;
-const COLLECTIVE_NOISE: f64 = 0.02;
+const FIT_NOISE: f64 = 0.06;
+const COLLECTIVE_NOISE: f64 = 0.025;
 /// Collectives from this size up carry training's traffic, so they count more.
 const LARGE_COLLECTIVE: f64 = (1 << 24) as f64;
 /// Consumer cards boost above the clock of their data sheet.
@@ -103,13 +104,18 @@ impl Measurements {
         self.runs.iter().filter(|run| run.measured.step_time_s.is_some())
     }
 
-    /// The timed runs come first, in order. Rows of a group are not independent, so each counts for less.
-    pub fn observations(&self) -> Vec<Observation<'_>> {
+    /// The collectives, the memory and the step times, each of which has constants of its own.
+    /// Rows of a group are not independent, so each counts for less.
+    pub fn observations(&self) -> [Vec<Observation<'_>>; 3] {
         let families = sizes(self.timed_runs().map(|run| &*run.family));
         let suites = sizes(self.collectives.iter().map(|row| &*row.suite));
         let observe = |subject, noise| Observation { subject, noise };
-        let times = self.timed_runs().map(|run| {
-            observe(Subject::StepTime(run), TIME_NOISE * crowding(families[&*run.family], 25.0))
+        let collectives = self.collectives.iter().map(|row| {
+            let size = if row.bytes >= LARGE_COLLECTIVE { 1.0 } else { 2.0 };
+            observe(
+                Subject::Collective(row),
+                COLLECTIVE_NOISE * size * crowding(suites[&*row.suite], 6.0),
+            )
         });
         let memories = self
             .runs
@@ -122,14 +128,15 @@ impl Measurements {
                 if run.measured.fits? { FIT_NOISE } else { FIT_NOISE / 3.0 },
             ))
         });
-        let collectives = self.collectives.iter().map(|row| {
-            let size = if row.bytes >= LARGE_COLLECTIVE { 1.0 } else { 2.0 };
-            observe(
-                Subject::Collective(row),
-                COLLECTIVE_NOISE * size * crowding(suites[&*row.suite], 6.0),
-            )
+        let times = self.timed_runs().map(|run| {
+            let noise = if run.training.workload.model.experts > 0 {
+                EXPERT_TIME_NOISE
+            } else {
+                TIME_NOISE
+            };
+            observe(Subject::StepTime(run), noise * crowding(families[&*run.family], 25.0))
         });
-        times.chain(memories).chain(fits).chain(collectives).collect()
+        [collectives.collect(), memories.chain(fits).collect(), times.collect()]
     }
 }
 

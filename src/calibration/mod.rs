@@ -78,7 +78,7 @@ impl Calibration {
         let (stored, measurements) = pilots::read(files, jobs, &built_in()?)?;
         let start = built_in()?.with(stored.clone()).constants;
         let observations = measurements.observations();
-        let factors = Fit::new(&observations, &start, PILOT_FREEDOM)?.factors();
+        let (factors, _) = Fit::in_turn(&observations, &start, PILOT_FREEDOM)?;
         let refitted = start.clone().times(&factors);
         let pilot = |run: &runs::RunRow| {
             let (before, after) =
@@ -108,8 +108,8 @@ impl Calibration {
             )?;
         }
         let observations = measurements.observations();
-        let fit = Fit::new(&observations, &start, 1.0)?;
-        let constants = start.clone().times(&fit.factors());
+        let (factors, fit) = Fit::in_turn(&observations, &start, 1.0)?;
+        let constants = start.times(&factors);
         let runs: Vec<_> =
             measurements.timed_runs().map(|run| run.with_constants(&constants)).collect();
         let (record, judged) = validation::validate(&fit, &runs)?;

@@ -7,7 +7,7 @@ use nalgebra::{DMatrix, DVector};
 use serde::{Deserialize, Serialize};
 
 use super::doubt::Z95;
-use super::setting::{Class, Pairing, Setting, Source};
+use super::setting::{Class, Setting, Source};
 
 /// A quantile of fewer errors than this is not trusted.
 const FEWEST_ERRORS: usize = 20;
@@ -22,8 +22,10 @@ const LEAST_SHARE: f64 = 0.03;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Enum, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Evidence {
-    /// A model of this shape, on this GPU, with this stack.
+    /// A model of this shape, on this GPU, with this stack, year and precision.
     SameJob,
+    /// The same, but in another year or precision.
+    SameModel,
     /// This class of model, on this GPU architecture, with this stack.
     SamePairing,
     Thin,
@@ -36,7 +38,7 @@ pub struct Record {
     pub sd: EnumMap<Class, EnumMap<Evidence, f64>>,
     /// Each source's share of that variance.
     pub shares: EnumMap<Source, f64>,
-    /// The shapes that were measured, by class, stack, architecture and GPU.
+    /// The shapes, years and precisions that were measured, by class, stack, architecture and GPU.
     measured: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -51,43 +53,35 @@ pub struct LeftOut {
 
 impl Record {
     /// A record that knows only what was measured.
-    pub fn of_evidence<'a>(pairings: impl Iterator<Item = &'a Pairing>) -> Self {
+    pub fn of_evidence<'a>(settings: impl Iterator<Item = &'a Setting>) -> Self {
         let mut measured = BTreeMap::<_, BTreeSet<_>>::new();
-        for pairing in pairings {
-            measured
-                .entry(prefix(pairing) + &pairing.gpu)
-                .or_default()
-                .insert(pairing.shape.clone());
+        for setting in settings {
+            measured.entry(pairing(setting) + &setting.gpu).or_default().insert(job(setting));
         }
         let sd = EnumMap::from_fn(|_| EnumMap::from_fn(|_| UNKNOWN_SD));
         Self { sd, shares: EnumMap::from_fn(|_| 1.0 / 7.0), measured }
     }
 
-    pub fn evidence(&self, pairing: &Pairing) -> Evidence {
-        let prefix = prefix(pairing);
-        if self
-            .measured
-            .get(&format!("{prefix}{}", pairing.gpu))
-            .is_some_and(|shapes| shapes.contains(&pairing.shape))
-        {
-            Evidence::SameJob
-        } else if self.measured.keys().any(|key| key.starts_with(&prefix)) {
-            Evidence::SamePairing
-        } else {
-            Evidence::Thin
+    pub fn evidence(&self, setting: &Setting) -> Evidence {
+        let (pairing, shape) = (pairing(setting), format!("{} ", setting.shape));
+        match self.measured.get(&format!("{pairing}{}", setting.gpu)) {
+            Some(jobs) if jobs.contains(&job(setting)) => Evidence::SameJob,
+            Some(jobs) if jobs.iter().any(|job| job.starts_with(&shape)) => Evidence::SameModel,
+            _ if self.measured.keys().any(|key| key.starts_with(&pairing)) => Evidence::SamePairing,
+            _ => Evidence::Thin,
         }
     }
 
-    /// Sets the widths from all left-out errors, and the shares from those of left-out models.
-    pub fn learn(&mut self, all: &[LeftOut], new_models: &[LeftOut]) {
+    /// Sets the widths and the shares from the errors of each way of leaving runs out.
+    pub fn learn(&mut self, folds: &[Vec<LeftOut>]) {
         for (class, widths) in &mut self.sd {
             let mut last: Option<f64> = None;
             let found = widths.map(|evidence, _| {
                 width(
-                    all.iter()
-                        .filter(|run| {
-                            run.setting.pairing.class == class && run.evidence == evidence
-                        })
+                    folds
+                        .iter()
+                        .flatten()
+                        .filter(|run| run.setting.class == class && run.evidence == evidence)
                         .collect(),
                 )
             });
@@ -102,21 +96,25 @@ impl Record {
                 last = Some(*sd);
             }
         }
-        self.shares = self.shares_of(new_models).unwrap_or(self.shares);
+        self.shares = self.shares_of(folds).unwrap_or(self.shares);
     }
 
     /// Regresses the product of each pair's errors on the sources that the pair shares.
-    fn shares_of(&self, runs: &[LeftOut]) -> Option<EnumMap<Source, f64>> {
+    fn shares_of(&self, folds: &[Vec<LeftOut>]) -> Option<EnumMap<Source, f64>> {
         let scaled = |run: &LeftOut| {
-            (run.residual / self.sd[run.setting.pairing.class][run.evidence]).clamp(-2.5, 2.5)
+            (run.residual / self.sd[run.setting.class][run.evidence]).clamp(-2.5, 2.5)
         };
-        let runs: Vec<_> =
-            runs.iter().map(|run| (run.setting.causes(), scaled(run), run.weight)).collect();
         let sources = self.shares.len();
         let (mut matrix, mut products) =
             (DMatrix::<f64>::zeros(sources, sources), DVector::<f64>::zeros(sources));
-        for (index, (causes, error, weight)) in runs.iter().enumerate() {
-            for (others, other_error, other_weight) in &runs[..=index] {
+        for fold in folds {
+            let runs: Vec<_> =
+                fold.iter().map(|run| (run.setting.causes(), scaled(run), run.weight)).collect();
+            let pairs = runs
+                .iter()
+                .enumerate()
+                .flat_map(|(index, run)| runs[..=index].iter().map(move |other| (run, other)));
+            for ((causes, error, weight), (others, other_error, other_weight)) in pairs {
                 let shared = || {
                     (0..sources)
                         .filter(|&source| causes.as_slice()[source] == others.as_slice()[source])
@@ -133,8 +131,12 @@ impl Record {
     }
 }
 
-fn prefix(pairing: &Pairing) -> String {
-    format!("{:?} {} {} ", pairing.class, pairing.stack, pairing.architecture).to_lowercase()
+fn pairing(setting: &Setting) -> String {
+    format!("{:?} {} {} ", setting.class, setting.stack, setting.architecture).to_lowercase()
+}
+
+fn job(setting: &Setting) -> String {
+    format!("{} {} {}", setting.shape, setting.year, setting.precision)
 }
 
 fn width(mut runs: Vec<&LeftOut>) -> Option<f64> {

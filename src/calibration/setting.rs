@@ -4,6 +4,7 @@ use enum_map::{Enum, EnumMap, enum_map};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::short_name;
+use crate::hardware::Precision;
 use crate::luck::Cause;
 use crate::step::{Layout, Training};
 use crate::workload::ModelKind;
@@ -34,26 +35,19 @@ pub enum Source {
     Scale,
 }
 
-/// The coarse facts of a run, by which the evidence on it is judged.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Pairing {
-    pub class: Class,
-    pub stack: String,
-    pub architecture: String,
-    pub gpu: String,
-    /// The model's widths. Its depth changes nothing about a layer.
-    pub shape: String,
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Setting {
+    pub class: Class,
+    /// The model's widths. Its depth changes nothing about a layer.
+    pub shape: String,
+    pub stack: String,
     pub year: u32,
-    pub job: String,
+    pub architecture: String,
+    pub gpu: String,
+    pub precision: Precision,
     pub layout: String,
     pub scale: String,
-    pub pairing: Pairing,
 }
 
 impl Setting {
@@ -70,7 +64,7 @@ impl Setting {
         };
         Self {
             year: workload.year.clamp(workload.stack.first_year, workload.stack.newest_year),
-            job: workload.precision.to_string(),
+            precision: workload.precision,
             layout: format!(
                 "{} seq{} tp{tp} pp{pp} vpp{vpp} cp{cp} ep{ep} zero{zero} mb{micro_batch} {recompute} {offload} {}",
                 workload.method, workload.seq_len, workload.compiled
@@ -81,30 +75,28 @@ impl Setting {
                 workload.global_batch,
                 cluster.gpus()
             ),
-            pairing: Pairing {
-                class: match model.kind {
-                    ModelKind::Decoder if model.experts > 0 => Class::Experts,
-                    ModelKind::Decoder => Class::Dense,
-                    _ => Class::Other,
-                },
-                stack: short_name(&workload.stack.name).into(),
-                architecture: cluster.gpu().architecture.clone(),
-                gpu: gpus.join("+"),
-                shape: format!("{} {}x{}", model.kind, model.hidden, model.ffn_hidden),
+            class: match model.kind {
+                ModelKind::Decoder if model.experts > 0 => Class::Experts,
+                ModelKind::Decoder => Class::Dense,
+                _ => Class::Other,
             },
+            stack: short_name(&workload.stack.name).into(),
+            architecture: cluster.gpu().architecture.clone(),
+            gpu: gpus.join("+"),
+            shape: format!("{} {}x{}", model.kind, model.hidden, model.ffn_hidden),
         }
     }
 
     /// Runs whose causes are equal for a source share that source's error.
     pub fn causes(&self) -> EnumMap<Source, Cause> {
-        let Pairing { stack, gpu, shape, .. } = &self.pairing;
+        let Self { stack, gpu, shape, .. } = self;
         let software = format!("{stack} {}", self.year);
-        let job = format!("{software} {gpu} {shape} {}", self.job);
+        let job = format!("{software} {gpu} {shape} {}", self.precision);
         let names = enum_map! {
             Source::Software => software.clone(),
             Source::ModelOnSoftware => format!("{software} {shape}"),
             Source::Gpu => gpu.clone(),
-            Source::GpuOnSoftware => format!("{software} {gpu} {}", self.job),
+            Source::GpuOnSoftware => format!("{software} {gpu} {}", self.precision),
             Source::Job => job.clone(),
             Source::Layout => format!("{job} {}", self.layout),
             Source::Scale => format!("{job} {} {}", self.layout, self.scale),

@@ -35,7 +35,7 @@ pub struct Judged {
     pub left_out_s: EnumMap<Fold, f64>,
 }
 
-/// `runs` are the fit's first observations, under its constants.
+/// `runs` are the fit's observations, under its constants.
 pub fn validate(fit: &Fit, runs: &[RunRow]) -> Result<(Record, Vec<Judged>)> {
     let steps = runs.par_iter().map(RunRow::simulate).collect::<Result<Vec<_>>>()?;
     let settings: Vec<_> = runs
@@ -47,7 +47,7 @@ pub fn validate(fit: &Fit, runs: &[RunRow]) -> Result<(Record, Vec<Judged>)> {
         .map(|((run, step), setting)| Judged {
             place: run.place.clone(),
             family: run.family.clone(),
-            gpu: setting.pairing.gpu.clone(),
+            gpu: setting.gpu.clone(),
             measured_s: run.measured.step_time_s.unwrap_or_default(),
             fitted_s: step.seconds(),
             left_out_s: EnumMap::default(),
@@ -57,11 +57,11 @@ pub fn validate(fit: &Fit, runs: &[RunRow]) -> Result<(Record, Vec<Judged>)> {
     let mut errors = EnumMap::<Fold, Vec<LeftOut>>::default();
     for (fold, errors) in &mut errors {
         let mut sets = BTreeMap::<String, Vec<usize>>::new();
-        for (index, (run, Setting { pairing, .. })) in runs.iter().zip(&settings).enumerate() {
+        for (index, (run, setting)) in runs.iter().zip(&settings).enumerate() {
             let key = match fold {
                 Fold::Suite => run.suite.clone(),
-                Fold::Model => pairing.shape.clone(),
-                Fold::Pairing => format!("{} {}", pairing.stack, pairing.architecture),
+                Fold::Model => setting.shape.clone(),
+                Fold::Pairing => format!("{} {}", setting.stack, setting.architecture),
             };
             sets.entry(key).or_default().push(index);
         }
@@ -69,13 +69,13 @@ pub fn validate(fit: &Fit, runs: &[RunRow]) -> Result<(Record, Vec<Judged>)> {
         for (set, constants) in sets.iter().zip(fit.without(&sets)?) {
             let others =
                 settings.iter().enumerate().filter(|(index, _)| set.binary_search(index).is_err());
-            let rest = Record::of_evidence(others.map(|(_, setting)| &setting.pairing));
+            let rest = Record::of_evidence(others.map(|(_, setting)| setting));
             let steps =
                 set.par_iter().map(|&index| runs[index].with_constants(&constants).simulate());
             for (&index, step) in set.iter().zip(steps.collect::<Result<Vec<_>>>()?) {
                 judged[index].left_out_s[fold] = step.seconds();
                 errors.push(LeftOut {
-                    evidence: rest.evidence(&settings[index].pairing),
+                    evidence: rest.evidence(&settings[index]),
                     residual: libm::log(judged[index].measured_s / step.seconds()),
                     weight: 1.0 / families[&*runs[index].family] as f64,
                     setting: settings[index].clone(),
@@ -83,7 +83,7 @@ pub fn validate(fit: &Fit, runs: &[RunRow]) -> Result<(Record, Vec<Judged>)> {
             }
         }
     }
-    let mut record = Record::of_evidence(settings.iter().map(|setting| &setting.pairing));
-    record.learn(&errors.as_slice().concat(), &errors[Fold::Model]);
+    let mut record = Record::of_evidence(settings.iter());
+    record.learn(errors.as_slice());
     Ok((record, judged))
 }

@@ -134,7 +134,8 @@ impl Call<'_> {
     fn ring(&self, protocol: &Protocol) -> Transfer {
         let rounds = if self.op == Collective::AllReduce { 2.0 } else { 1.0 };
         let network_hops = f64::from(self.group.domains() - 1);
-        let local_hops = f64::from(self.group.size - self.group.domains());
+        let proxied = if network_hops > 0.0 { self.value(Constant::ProxiedHopScale) } else { 1.0 };
+        let local_hops = f64::from(self.group.size - self.group.domains()) * proxied;
         let latency = protocol.base
             + rounds
                 * self.hops(
@@ -143,7 +144,7 @@ impl Call<'_> {
                 );
         let mut loads = self.ring_loads(self.sent, self.sent);
         if self.op != Collective::AllReduce {
-            loads[Link::Nvlink] /= self.value(Constant::GatherBandwidth);
+            self.slow_local_links(&mut loads, Constant::GatherBandwidth);
         }
         self.finish(latency, loads, self.bandwidth(protocol))
     }
@@ -196,14 +197,14 @@ impl Call<'_> {
             let detour = if self.fabric.nvlink.is_some() { Link::Nvlink } else { Link::Spine };
             loads[detour] += loads[Link::Nic] * (1.0 - 1.0 / members);
         }
-        loads[Link::Nvlink] /= self.value(Constant::GatherBandwidth);
+        self.slow_local_links(&mut loads, Constant::DirectBandwidth);
         loads[Link::Nic] /= self
             .value(if pairwise { Constant::SendBandwidth } else { Constant::AllToAllBandwidth })
             .min(1.0);
         let remote_peers = if pairwise { 0.0 } else { f64::from(group.size) - members };
         let crossing = leaving[Tier::Domain].ceil() * SIMPLE.ring_network_hop;
-        let latency =
-            self.hops(SIMPLE.local_hop, crossing) + remote_peers * self.value(Constant::PeerUs);
+        let latency = self.hops(LOW_LATENCY.local_hop, crossing)
+            + remote_peers * self.value(Constant::PeerUs);
         self.finish(latency, loads, 1.0)
     }
 
@@ -234,13 +235,14 @@ impl Call<'_> {
         };
         let pcie = if island < fabric.gpus_per_node { leaving[Tier::Island] } else { 0.0 };
         enum_map! {
-            Link::Nvlink => (sent - leaving[Tier::Island]) / usable,
-            Link::Pcie => pcie,
-            Link::Uplink => leaving[Tier::Switch].min(pcie),
-            Link::Socket => leaving[Tier::Socket].min(pcie),
-            Link::Nic => leaving[Tier::Domain],
-            Link::Spine => leaving[Tier::Leaf],
-        }
+                    Link::Nvlink => (sent - leaving[Tier::Island]) / usable,
+                    Link::Pcie if self.group.within[Tier::Domain] > 2 => pcie / self.value(Constant::PcieGroupEfficiency),
+        Link::Pcie => pcie,
+                    Link::Uplink => leaving[Tier::Switch].min(pcie),
+                    Link::Socket => leaving[Tier::Socket].min(pcie),
+                    Link::Nic => leaving[Tier::Domain],
+                    Link::Spine => leaving[Tier::Leaf],
+                }
     }
 
     fn finish(&self, latency_us: f64, loads: EnumMap<Link, f64>, bandwidth: f64) -> Transfer {
@@ -254,13 +256,19 @@ impl Call<'_> {
         Transfer { latency_s: latency_s + ramp_s, busy_s }
     }
 
+    fn slow_local_links(&self, loads: &mut EnumMap<Link, f64>, share: Constant) {
+        [Link::Nvlink, Link::Pcie].into_iter().for_each(|link| loads[link] /= self.value(share));
+    }
+
     fn hops(&self, local_us: f64, network_us: f64) -> f64 {
         local_us * self.value(Constant::LocalHopScale)
             + network_us * self.value(Constant::NetworkHopScale)
     }
 
     fn sent_between_domains(&self) -> f64 {
-        self.bytes * self.op.bus_factor(self.group.domains())
+        let domains = self.group.domains();
+        let efficiency = if domains > 2 { self.value(Constant::DeepTreeBandwidth) } else { 1.0 };
+        self.bytes * self.op.bus_factor(domains) / efficiency
     }
 
     fn depth(&self) -> f64 {

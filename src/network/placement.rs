@@ -80,7 +80,8 @@ impl Placement {
         }
     }
 
-    pub(super) fn domains(&self) -> u32 {
+    /// The nodes, or NVLink domains, that it spans.
+    pub fn domains(&self) -> u32 {
         self.size.div_ceil(self.within[Tier::Domain])
     }
 

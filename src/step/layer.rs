@@ -11,7 +11,7 @@ use super::layout::{Layout, Offload};
 use super::ranks::{Context, DataGroup};
 use super::schedule::Direction;
 use crate::constants::Constant;
-use crate::network::{Collective, Fabric, Placement, Transfer};
+use crate::network::{Collective, Fabric, Link, Placement, Transfer};
 use crate::workload::Axis;
 
 /// Times the layers of one layout in one context.
@@ -124,11 +124,10 @@ impl LayerTimer<'_> {
             if training.workload.compiled { values[Constant::CompiledLaunches] } else { 1.0 };
         let launches =
             program.launches * compiled + collectives * values[Constant::CollectiveLaunches];
-        let device_s = breakdown.total();
-        breakdown.add(
-            Activity::Host,
-            overlapped(device_s, launches * values[Constant::LaunchUs] * 1e-6) - device_s,
-        );
+        let (device_s, host_s) = (breakdown.total(), launches * values[Constant::LaunchUs] * 1e-6);
+        // The host runs ahead through a queue, so the knee is sharper than inside a kernel.
+        let host_bound_s = overlapped(device_s * device_s, host_s * host_s).sqrt().max(device_s);
+        breakdown.add(Activity::Host, host_bound_s - device_s);
         breakdown
     }
 
@@ -147,7 +146,7 @@ impl LayerTimer<'_> {
     }
 
     /// A collective inside the layer, and the share of it that no kernel hides.
-    fn exchange(&self, axis: Axis, collective: Collective, mut bytes: f64) -> (Transfer, f64) {
+    fn exchange(&self, axis: Axis, collective: Collective, bytes: f64) -> (Transfer, f64) {
         let (values, layout, group) =
             (self.training.values(), self.layout, &self.context.axes[axis]);
         let exposed = match axis {
@@ -162,10 +161,22 @@ impl LayerTimer<'_> {
             Axis::Context => values[Constant::ContextExposed],
             Axis::Expert => values[Constant::ExpertExposed],
         };
-        if axis == Axis::Expert && !group.is_on_nvlink() {
-            bytes *= values[Constant::DispatchTraffic];
+        let mut transfer = self.transfer(collective, group, bytes);
+        if axis == Axis::Expert {
+            let share = self.remote_share(group);
+            [Link::Nic, Link::Spine].into_iter().for_each(|link| transfer.busy_s[link] *= share);
         }
-        (self.transfer(collective, group, bytes), exposed.min(1.0))
+        (transfer, exposed.min(1.0))
+    }
+
+    /// Newer dispatchers send a token once to each node that has one of its experts, not once to each expert.
+    fn remote_share(&self, group: &Placement) -> f64 {
+        let workload = &self.training.workload;
+        let (nodes, copies) = (f64::from(group.domains()), workload.model.experts_active);
+        let reached = nodes * (1.0 - (1.0 - 1.0 / nodes).powi(copies as i32));
+        let share =
+            if workload.has_new_expert_kernels() { reached / f64::from(copies) } else { 1.0 };
+        share * self.training.values()[Constant::DispatchTraffic]
     }
 
     /// What sharding moves for one layer's pass.

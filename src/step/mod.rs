@@ -24,6 +24,7 @@ pub use memory::Memory;
 pub use pipeline::Span;
 pub use ranks::Folding;
 pub use remedy::why_it_does_not_fit;
+pub use schedule::chunk_ranges;
 pub use search::{candidates, search};
 
 use blocks::Blocks;

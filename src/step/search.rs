@@ -252,7 +252,7 @@ impl Space<'_> {
     fn expert_splits(&self, tp: u32, stage_ranks: u32) -> Vec<(u32, u32)> {
         let workload = &self.training.workload;
         let most = if workload.stack.expert_parallel { stage_ranks } else { 1 };
-        let whole = workload.stack.whole_experts_since.is_some_and(|since| workload.year >= since);
+        let whole = workload.has_new_expert_kernels();
         let splits = |ep: u32| {
             let divides = u64::from(stage_ranks).is_multiple_of(u64::from(ep) * u64::from(tp));
             let options = [(tp, divides), (1, !divides || whole && ep > 1 && tp > 1)];

@@ -85,6 +85,10 @@ impl Workload {
         f64::from(self.seq_len) * f64::from(self.global_batch)
     }
 
+    pub fn has_new_expert_kernels(&self) -> bool {
+        self.stack.new_expert_kernels_since.is_some_and(|since| self.year >= since)
+    }
+
     pub fn is_frozen(&self) -> bool {
         self.method != Method::Full
     }

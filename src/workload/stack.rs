@@ -32,8 +32,9 @@ pub struct Stack {
     pub pipeline_parallel: bool,
     pub context_parallel: bool,
     pub expert_parallel: bool,
-    /// From this year on, experts need not be split as the attention weights are.
-    pub whole_experts_since: Option<u32>,
+    /// From this year on, experts need not be split as the attention weights are, and a token
+    /// crosses the network once for each node.
+    pub new_expert_kernels_since: Option<u32>,
     pub selective: Option<Selective>,
     /// From this year on, it uses attention kernels tuned for each GPU generation.
     pub tuned_attention_since: Option<u32>,
