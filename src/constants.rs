@@ -33,6 +33,8 @@ pub enum Constant {
     RingAttentionTraffic,
     // Memory traffic
     MemoryEfficiency,
+    PointwiseGbPerS,
+    ConvolutionGbPerS,
     KernelFloorUs,
     PointwiseTraffic,
     NormTraffic,

@@ -80,7 +80,7 @@ impl Doubts {
         let mut doubts = Self { record, widening: 1.0, pilots: Vec::new(), covariance: None };
         let surprises = pilots
             .iter()
-            .map(|pilot| (libm::log(pilot.miss_before) / doubts.sd(&pilot.setting)).powi(2));
+            .map(|pilot| (libm::log(pilot.miss_before) / doubts.record.sd(&pilot.setting)).powi(2));
         doubts.widening =
             ((surprises.sum::<f64>() / pilots.len() as f64).sqrt() / SURPRISE).max(1.0);
         doubts.pilots = pilots
@@ -92,11 +92,6 @@ impl Doubts {
                 + if row == column { PILOT_NOISE.powi(2) } else { 0.0 }
         });
         Self { covariance: covariance.cholesky().filter(|_| !pilots.is_empty()), ..doubts }
-    }
-
-    /// Before any pilot.
-    pub fn sd(&self, setting: &Setting) -> f64 {
-        self.record.sd[setting.class][self.record.evidence(setting)]
     }
 
     pub fn of(&self, setting: &Setting) -> Doubt {
@@ -133,14 +128,15 @@ impl Doubts {
             ];
         } else {
             doubt.notes.push(
-                "Your pilots say little about this GPU and job; its interval stays wide.".into(),
+                "Your pilots say little about this GPU, model and stack; the interval stays wide."
+                    .into(),
             );
         }
         doubt
     }
 
     fn terms(&self, setting: &Setting) -> Terms {
-        let sd = self.sd(setting);
+        let sd = self.record.sd(setting);
         setting.causes().map(|source, cause| {
             // A surprise speaks of the user's software and machines, not of one layout.
             let widening = if matches!(source, Source::Layout | Source::Scale) {

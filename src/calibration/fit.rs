@@ -18,6 +18,9 @@ const REWEIGHTINGS: usize = 3;
 /// The fit ends once a round lowers its cost by less than this share.
 const TOLERANCE: f64 = 0.002;
 
+/// The share of its prior's spread by which a scope's constant may move.
+pub type Freedom = fn(&str, Constant) -> f64;
+
 /// One factor that the fit may move.
 #[derive(Debug, Clone)]
 struct Unknown {
@@ -44,11 +47,11 @@ pub struct Fit<'a> {
 
 impl<'a> Fit<'a> {
     /// Fits each set in turn, on top of `start` and of the fits before it. Gives the factors of
-    /// all of them, and the last fit. `freedom` scales the priors' spreads.
+    /// all of them, and the last fit.
     pub fn in_turn(
         sets: &'a [Vec<Observation<'a>>; 3],
         start: &Constants,
-        freedom: f64,
+        freedom: Freedom,
     ) -> Result<(Constants, Self)> {
         let mut factors = Constants::default();
         let mut fit = |observations: &'a [Observation<'a>]| {
@@ -60,7 +63,11 @@ impl<'a> Fit<'a> {
         Ok((factors, last))
     }
 
-    fn new(observations: &'a [Observation<'a>], start: Constants, freedom: f64) -> Result<Self> {
+    fn new(
+        observations: &'a [Observation<'a>],
+        start: Constants,
+        freedom: Freedom,
+    ) -> Result<Self> {
         let priors = Priors::built_in()?;
         let scopes: Vec<_> = observations.iter().map(Observation::scopes).collect();
         let mut fit = Self {
@@ -82,8 +89,9 @@ impl<'a> Fit<'a> {
                     .iter()
                     .flat_map(|slope| scopes.iter().map(move |scope| (slope, scope)))
                 {
-                    let Some(spread) =
-                        priors.spread(scope, constant).map(|spread| spread * freedom)
+                    let Some(spread) = priors
+                        .spread(scope, constant)
+                        .map(|spread| spread * freedom(scope, constant))
                     else {
                         continue;
                     };

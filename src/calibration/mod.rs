@@ -32,20 +32,18 @@ use fit::Fit;
 use measurements::Measurements;
 use setting::Setting;
 
-use crate::constants::Constants;
+use crate::constants::{Constant, Constants};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::scenario::Draft;
 use crate::step::{Layout, Training};
-
-/// The built-in constants are already fitted, so pilots may move them by only this share of a prior.
-const PILOT_FREEDOM: f64 = 0.35;
 
 /// What is known about the step model: its constants, and its record against measurements.
 #[derive(Debug, Clone)]
 pub struct Calibration {
     pub constants: Constants,
     doubts: Doubts,
+    notes: Vec<String>,
 }
 
 /// A fit, and how well it does.
@@ -54,31 +52,30 @@ pub struct Fitted {
     pub file: CalibrationFile,
     /// Left-out predictions, which only a fit from the priors has.
     pub judged: Vec<Judged>,
+    /// How logs were read.
+    pub notes: Vec<String>,
 }
 
 impl Calibration {
-    /// The built-in calibration, corrected by the user's pilots.
-    pub fn with_pilots(pilots: &[PathBuf]) -> Result<Self> {
-        Self::for_jobs(pilots, &[])
-    }
-
-    /// The same, where a training log among the pilots is a run of one of `jobs`.
+    /// The built-in calibration, corrected by the user's pilots. A log among them is a run of one of `jobs`.
     pub fn for_jobs(pilots: &[PathBuf], jobs: &[Draft]) -> Result<Self> {
-        let mut whole = built_in()?;
+        let (mut whole, mut notes) = (built_in()?, Vec::new());
         if !pilots.is_empty() {
-            whole = whole.with(Self::calibrate(pilots, jobs)?.file);
+            let fitted = Self::calibrate(pilots, jobs)?;
+            (whole, notes) = (whole.with(fitted.file), fitted.notes);
         }
         let record =
             whole.record.ok_or_else(|| Error::new("the built-in calibration has no record"))?;
-        Ok(Self { doubts: Doubts::new(record, &whole.pilots), constants: whole.constants })
+        Ok(Self { doubts: Doubts::new(record, &whole.pilots), constants: whole.constants, notes })
     }
 
     /// Fits the built-in constants to these files, on top of any calibrations among them.
     pub fn calibrate(files: &[PathBuf], jobs: &[Draft]) -> Result<Fitted> {
-        let (stored, measurements) = pilots::read(files, jobs, &built_in()?)?;
+        let pilots::Pilots { stored, measurements, notes } =
+            pilots::Pilots::read(files, jobs, &built_in()?.constants)?;
         let start = built_in()?.with(stored.clone()).constants;
         let observations = measurements.observations();
-        let (factors, _) = Fit::in_turn(&observations, &start, PILOT_FREEDOM)?;
+        let (factors, _) = Fit::in_turn(&observations, &start, pilot_freedom)?;
         let refitted = start.clone().times(&factors);
         let pilot = |run: &runs::RunRow| {
             let (before, after) =
@@ -93,7 +90,7 @@ impl Calibration {
         };
         let pilots = measurements.timed_runs().map(pilot).collect::<Result<_>>()?;
         let new = CalibrationFile { constants: factors, pilots, ..CalibrationFile::default() };
-        Ok(Fitted { file: stored.with(new), judged: Vec::new() })
+        Ok(Fitted { file: stored.with(new), judged: Vec::new(), notes })
     }
 
     /// Fits every constant afresh, as the built-in ones were, and judges the fit on left-out runs.
@@ -108,7 +105,7 @@ impl Calibration {
             )?;
         }
         let observations = measurements.observations();
-        let (factors, fit) = Fit::in_turn(&observations, &start, 1.0)?;
+        let (factors, fit) = Fit::in_turn(&observations, &start, |_, _| 1.0)?;
         let constants = start.times(&factors);
         let runs: Vec<_> =
             measurements.timed_runs().map(|run| run.with_constants(&constants)).collect();
@@ -117,15 +114,30 @@ impl Calibration {
             file: CalibrationFile { constants, record: Some(record), ..CalibrationFile::default() }
                 .rounded(),
             judged,
+            notes: Vec::new(),
         })
     }
 
     /// The model's error for one job.
     pub fn doubt(&self, training: &Training, layout: &Layout) -> Doubt {
-        self.doubts.of(&Setting::of(training, layout))
+        let mut doubt = self.doubts.of(&Setting::of(training, layout));
+        doubt.notes.extend(self.notes.iter().cloned());
+        doubt
     }
 }
 
 fn built_in() -> Result<CalibrationFile> {
     files::parse_toml("built-in calibration", include_str!("../../calibration/constants.toml"))
+}
+
+/// How far pilots may move a fitted constant, as a share of its prior's spread.
+fn pilot_freedom(scope: &str, constant: Constant) -> f64 {
+    match (
+        observation::COLLECTIVE_CONSTANTS.contains(&constant),
+        scope.starts_with("network") || scope.starts_with("link"),
+    ) {
+        // Fabrics of one kind differ much more from site to site than GPUs and software do.
+        (true, true) => 3.0,
+        _ => 0.35,
+    }
 }

@@ -16,7 +16,7 @@ const NUDGE: f64 = 0.02;
 const FIT_MARGIN: f64 = 0.015;
 
 const STEP_CONSTANTS: RangeInclusive<Constant> = Constant::MatmulEfficiency..=Constant::Jitter;
-const COLLECTIVE_CONSTANTS: RangeInclusive<Constant> =
+pub const COLLECTIVE_CONSTANTS: RangeInclusive<Constant> =
     Constant::CollectiveBaseUs..=Constant::SendBandwidth;
 const MEMORY_CONSTANTS: RangeInclusive<Constant> =
     Constant::ActivationMemory..=Constant::Fragmentation;

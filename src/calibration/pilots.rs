@@ -3,24 +3,165 @@
 use std::path::PathBuf;
 
 use super::measurements::Measurements;
+use super::runs::{Measured, RunRow};
 use super::stored::CalibrationFile;
-use crate::error::Result;
+use crate::constants::Constants;
+use crate::error::{Error, Result, within};
 use crate::files::{self, Document};
-use crate::scenario::Draft;
+use crate::hardware::Topology;
+use crate::import::{self, Log, NcclHints};
+use crate::scenario::{ClusterSpec, Draft, Scenario};
+use crate::step::LayoutRequest;
 
-/// The calibrations among `paths`, joined, and the measurements among them.
-pub fn read(
-    paths: &[PathBuf],
-    _jobs: &[Draft],
-    built_in: &CalibrationFile,
-) -> Result<(CalibrationFile, Measurements)> {
-    let (mut stored, mut measurements) = (CalibrationFile::default(), Measurements::default());
-    for path in paths {
-        let document = Document { name: path.display().to_string(), text: files::read_text(path)? };
-        match CalibrationFile::read(&document)? {
-            Some(file) => stored = stored.with(file),
-            None => measurements.add_table(&document.name, &document.text, &built_in.constants)?,
+const DESCRIBE_THE_RUN: &str = "describe the run once, as in `runcast calibrate LOG --model llama3-8b --on 8xh100 \
+    --seq-len 8192 --set workload.global_batch=128 -o pilot.toml`, and pass pilot.toml to --pilot";
+
+#[derive(Debug, Default)]
+pub struct Pilots {
+    /// The earlier calibrations, joined.
+    pub stored: CalibrationFile,
+    pub measurements: Measurements,
+    /// How logs were read.
+    pub notes: Vec<String>,
+}
+
+impl Pilots {
+    /// What a log leaves out is taken from `jobs`, as far as they agree on it.
+    pub fn read(paths: &[PathBuf], jobs: &[Draft], constants: &Constants) -> Result<Self> {
+        let mut pilots = Self::default();
+        for path in paths {
+            let document =
+                Document { name: path.display().to_string(), text: files::read_text(path)? };
+            pilots.add(&document, jobs, constants).map_err(|error| error.at(&document.name))?;
         }
+        Ok(pilots)
     }
-    Ok((stored, measurements))
+
+    fn add(&mut self, document: &Document, jobs: &[Draft], constants: &Constants) -> Result<()> {
+        let Document { name, text } = document;
+        if let Some(file) = CalibrationFile::read(document)? {
+            self.stored = std::mem::take(&mut self.stored).with(file);
+            return Ok(());
+        }
+        let jobs: Vec<_> = jobs.iter().map(Draft::scenario).collect::<Result<_>>()?;
+        if let Some(table) = nccl_table(document, &jobs)? {
+            return self.measurements.add_table(name, &table, constants);
+        }
+        let Some(log) = import::training_log(name, text)? else {
+            return self.measurements.add_table(name, text, constants);
+        };
+        let measured = Measured { step_time_s: Some(log.step_time_s), ..Measured::default() };
+        let run = RunRow::new(name.clone(), logged_run(&log, &jobs)?, measured, constants)?;
+        let (workload, file) = (&run.training.workload, import::file_name(name));
+        self.notes.push(format!(
+            "Pilot {file} is read as {} s a step on {} with {}, for a batch of {} by {} tokens.",
+            log.step_time_s,
+            run.training.cluster.label(),
+            workload.stack.name,
+            workload.global_batch,
+            workload.seq_len
+        ));
+        self.notes.extend(log.notes.iter().map(|note| format!("Pilot {file}: {note}")));
+        self.measurements.add_run(run)
+    }
+}
+
+/// The value that all jobs have, if they have one.
+fn agreed<T: PartialEq>(jobs: &[&Scenario], of: impl Fn(&Scenario) -> Option<T>) -> Option<T> {
+    let mut values = jobs.iter().map(|job| of(job));
+    let first = values.next()?;
+    values.all(|other| other == first).then_some(first)?
+}
+
+fn gpu_of(job: &Scenario) -> Option<String> {
+    Some(Topology::load(job.cluster.topology.as_ref()?).ok()?.1.name)
+}
+
+fn nccl_table(document: &Document, jobs: &[Scenario]) -> Result<Option<String>> {
+    let jobs: Vec<_> = jobs.iter().collect();
+    let mut hints = NcclHints {
+        network: agreed(&jobs, |job| job.cluster.network),
+        network_gbps_per_node: agreed(&jobs, |job| job.cluster.network_gbps_per_node),
+        ..NcclHints::default()
+    };
+    // The job's GPU counts only where the log names none.
+    let timings = import::nccl(&document.name, &document.text, &hints).or_else(|error| {
+        hints.gpu = Some(agreed(&jobs, gpu_of).ok_or(error)?);
+        import::nccl(&document.name, &document.text, &hints)
+    })?;
+    let Some(timings) = timings else { return Ok(None) };
+    let mut table = csv::Writer::from_writer(Vec::new());
+    timings.iter().try_for_each(|timing| table.serialize(timing)).map_err(Error::new)?;
+    Ok(Some(String::from_utf8_lossy(&table.into_inner().map_err(Error::new)?).into_owned()))
+}
+
+/// The run that a log is of. A wrong guess would pass for a measurement, so nothing that scales the step is defaulted.
+fn logged_run(log: &Log, jobs: &[Scenario]) -> Result<Scenario> {
+    let stated = &log.run;
+    let on_its_gpu: Vec<_> =
+        jobs.iter().filter(|job| stated.gpu.is_some() && gpu_of(job) == stated.gpu).collect();
+    let jobs = if on_its_gpu.is_empty() { jobs.iter().collect() } else { on_its_gpu };
+    let unknown = |what: &str| {
+        Error::new(format!("the log does not state its {what}")).remedy(DESCRIBE_THE_RUN)
+    };
+
+    let mut workload = jobs.first().map(|job| job.workload.clone()).unwrap_or_default();
+    if stated.shape.is_some() {
+        (workload.model, workload.shape) = (None, stated.shape.clone());
+    } else {
+        agreed(&jobs, |job| Some((job.workload.model.clone(), job.workload.shape.clone())))
+            .filter(|(model, shape)| model.is_some() || shape.is_some())
+            .ok_or_else(|| unknown("model"))?;
+    }
+    workload.global_batch = Some(
+        stated
+            .global_batch
+            .or(agreed(&jobs, |job| job.workload.global_batch))
+            .ok_or_else(|| unknown("global batch"))?,
+    );
+    workload.seq_len =
+        stated.seq_len.or(agreed(&jobs, |job| job.workload.seq_len.or(job.workload.sample_len)));
+    workload.sample_len = None;
+    let is_image_model = workload
+        .model
+        .as_ref()
+        .and_then(|name| import::model(name).ok()?.1.kind)
+        .is_some_and(|kind| !kind.reads_text());
+    if workload.seq_len.is_none() && !is_image_model {
+        return Err(unknown("sequence length"));
+    }
+    workload.precision = stated.precision.or(agreed(&jobs, |job| job.workload.precision));
+    workload.stack = workload.stack.or(Some(log.stack.clone()).filter(|stack| !stack.is_empty()));
+
+    let own = |job: &Scenario| {
+        job.cluster.topology.clone().filter(|_| stated.gpu.is_none() || gpu_of(job) == stated.gpu)
+    };
+    let topology = agreed(&jobs, own).or(stated.gpu.clone()).ok_or_else(|| unknown("GPU"))?;
+    let gpus = stated
+        .gpus
+        .or(agreed(&jobs, |job| job.cluster.gpus))
+        .ok_or_else(|| unknown("number of GPUs"))?;
+    let same_cluster = jobs.iter().find(|job| job.cluster.gpus == Some(gpus) && own(job).is_some());
+    let given = same_cluster.map(|job| job.layout).unwrap_or_default();
+    let layout = LayoutRequest {
+        tp: stated.tp.or(given.tp),
+        pp: stated.pp.or(given.pp),
+        cp: stated.cp.or(given.cp),
+        ep: stated.ep.or(given.ep),
+        zero: stated
+            .zero
+            .map(|stage| within("zero", stage, 0..=3))
+            .transpose()?
+            .map(|stage| stage as u8)
+            .or(given.zero),
+        micro_batch: stated.micro_batch.or(given.micro_batch),
+        recompute: stated.recompute.as_deref().map(str::parse).transpose()?.or(given.recompute),
+        ..given
+    };
+    let cluster = ClusterSpec {
+        topology: Some(topology),
+        gpus: Some(gpus),
+        ..same_cluster.map(|job| job.cluster.clone()).unwrap_or_default()
+    };
+    Ok(Scenario { workload, cluster, layout, ..Scenario::default() })
 }

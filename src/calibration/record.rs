@@ -1,6 +1,7 @@
 //! The model's record: how far it missed runs that were left out of its fit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use enum_map::{Enum, EnumMap};
 use nalgebra::{DMatrix, DVector};
@@ -11,8 +12,12 @@ use super::setting::{Class, Setting, Source};
 
 /// A quantile of fewer errors than this is not trusted.
 const FEWEST_ERRORS: usize = 20;
-/// Assumption: the width where no left-out run is like the one asked about, over the last known width.
-const UNKNOWN_WIDENING: f64 = 1.3;
+/// Assumption: a pairing that nobody measured is at least this much less certain than one that was.
+const THIN_WIDENING: f64 = 1.3;
+/// A stack's own width rests on few suites, so only this power of it is used.
+const STACK_TRUST: f64 = 0.6;
+/// A narrow record may be that of one publisher on one machine.
+const LEAST_STACK_FACTOR: f64 = 0.75;
 /// Assumption: the error of a dense model if the table was too small to tell.
 const UNKNOWN_SD: f64 = 0.15;
 /// No source is ruled out altogether, however the estimate falls.
@@ -36,6 +41,8 @@ pub enum Evidence {
 pub struct Record {
     /// Standard deviations of the logarithm, such that P5 to P95 held 90% of the left-out runs.
     pub sd: EnumMap<Class, EnumMap<Evidence, f64>>,
+    /// Each stack's factor on that, where its pairing with the GPU was measured.
+    pub stacks: BTreeMap<String, f64>,
     /// Each source's share of that variance.
     pub shares: EnumMap<Source, f64>,
     /// The shapes, years and precisions that were measured, by class, stack, architecture and GPU.
@@ -59,7 +66,7 @@ impl Record {
             measured.entry(pairing(setting) + &setting.gpu).or_default().insert(job(setting));
         }
         let sd = EnumMap::from_fn(|_| EnumMap::from_fn(|_| UNKNOWN_SD));
-        Self { sd, shares: EnumMap::from_fn(|_| 1.0 / 7.0), measured }
+        Self { sd, stacks: BTreeMap::new(), shares: EnumMap::from_fn(|_| 1.0 / 7.0), measured }
     }
 
     pub fn evidence(&self, setting: &Setting) -> Evidence {
@@ -72,30 +79,59 @@ impl Record {
         }
     }
 
+    pub fn sd(&self, setting: &Setting) -> f64 {
+        let evidence = self.evidence(setting);
+        let stack = self.stacks.get(&setting.stack).filter(|_| evidence != Evidence::Thin);
+        self.sd[setting.class][evidence] * stack.unwrap_or(&1.0)
+    }
+
     /// Sets the widths and the shares from the errors of each way of leaving runs out.
     pub fn learn(&mut self, folds: &[Vec<LeftOut>]) {
+        let errors = |holds: &dyn Fn(&LeftOut) -> bool| -> Vec<_> {
+            folds
+                .iter()
+                .flatten()
+                .filter(|run| holds(run))
+                .map(|run| (run.residual, run.weight))
+                .collect()
+        };
         for (class, widths) in &mut self.sd {
-            let mut last: Option<f64> = None;
-            let found = widths.map(|evidence, _| {
-                width(
-                    folds
-                        .iter()
-                        .flatten()
-                        .filter(|run| run.setting.class == class && run.evidence == evidence)
-                        .collect(),
-                )
-            });
-            let first_known = found.values().flatten().next().copied().unwrap_or(UNKNOWN_SD);
-            for (evidence, sd) in widths {
-                // Less evidence never gives a narrower interval.
-                *sd = match (found[evidence], last) {
-                    (Some(found), last) => found.max(last.unwrap_or(0.0)),
-                    (None, Some(last)) if evidence == Evidence::Thin => last * UNKNOWN_WIDENING,
-                    (None, last) => last.unwrap_or(first_known),
-                };
-                last = Some(*sd);
+            // Less evidence never gives a narrower interval: levels that say otherwise are pooled.
+            let of_levels = |levels: &Range<usize>| {
+                width(errors(&|run| {
+                    run.setting.class == class && levels.contains(&run.evidence.into_usize())
+                }))
+            };
+            let mut pools: Vec<Range<usize>> = Vec::new();
+            for level in 0..widths.len() {
+                let mut pool = level..level + 1;
+                while let Some(nearer) = pools.pop_if(|nearer| {
+                    of_levels(nearer).is_none() || of_levels(nearer) > of_levels(&pool)
+                }) {
+                    pool.start = nearer.start;
+                }
+                pools.push(pool);
             }
+            for pool in pools {
+                widths.as_mut_slice()[pool.clone()].fill(of_levels(&pool).unwrap_or(UNKNOWN_SD));
+            }
+            widths[Evidence::Thin] =
+                widths[Evidence::Thin].max(widths[Evidence::SamePairing] * THIN_WIDENING);
         }
+        let standard =
+            |run: &LeftOut| (run.residual / self.sd[run.setting.class][run.evidence], run.weight);
+        let stacks: BTreeSet<_> = folds.iter().flatten().map(|run| &run.setting.stack).collect();
+        let factor = |stack: &String| {
+            let own = folds
+                .iter()
+                .flatten()
+                .filter(|run| run.setting.stack == *stack && run.evidence != Evidence::Thin);
+            Some((
+                stack.clone(),
+                libm::pow(width(own.map(standard).collect())?, STACK_TRUST).max(LEAST_STACK_FACTOR),
+            ))
+        };
+        self.stacks = stacks.into_iter().filter_map(factor).collect();
         self.shares = self.shares_of(folds).unwrap_or(self.shares);
     }
 
@@ -139,12 +175,13 @@ fn job(setting: &Setting) -> String {
     format!("{} {} {}", setting.shape, setting.year, setting.precision)
 }
 
-fn width(mut runs: Vec<&LeftOut>) -> Option<f64> {
-    runs.sort_by(|a, b| a.residual.abs().total_cmp(&b.residual.abs()));
-    let mut left = 0.9 * runs.iter().map(|run| run.weight).sum::<f64>();
-    let edge = runs.iter().find(|run| {
-        left -= run.weight;
+/// The standard deviation whose P5 to P95 holds 90% of these weighted errors.
+fn width(mut errors: Vec<(f64, f64)>) -> Option<f64> {
+    errors.sort_by(|a, b| a.0.abs().total_cmp(&b.0.abs()));
+    let mut left = 0.9 * errors.iter().map(|(_, weight)| weight).sum::<f64>();
+    let edge = errors.iter().find(|(_, weight)| {
+        left -= weight;
         left <= 0.0
     });
-    edge.filter(|_| runs.len() >= FEWEST_ERRORS).map(|run| run.residual.abs() / Z95)
+    edge.filter(|_| errors.len() >= FEWEST_ERRORS).map(|(error, _)| error.abs() / Z95)
 }

@@ -42,7 +42,12 @@ impl CalibrationFile {
     fn validate(&self) -> Result<()> {
         let misses = self.pilots.iter().flat_map(|pilot| [&pilot.miss_before, &pilot.miss_after]);
         let widths = self.record.iter().flat_map(|record| {
-            record.sd.values().flat_map(|widths| widths.values()).chain(record.shares.values())
+            record
+                .sd
+                .values()
+                .flat_map(|widths| widths.values())
+                .chain(record.shares.values())
+                .chain(record.stacks.values())
         });
         misses.into_iter().try_for_each(|&miss| within("pilots", miss, 1e-3..=1e3).map(drop))?;
         widths.into_iter().try_for_each(|&width| within("record", width, 1e-4..=3.0).map(drop))?;
@@ -77,6 +82,7 @@ impl CalibrationFile {
                 .values_mut()
                 .flat_map(|widths| widths.values_mut())
                 .chain(record.shares.values_mut())
+                .chain(record.stacks.values_mut())
                 .for_each(round);
         }
         self

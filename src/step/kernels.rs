@@ -72,6 +72,13 @@ impl Kernels<'_> {
         Cost { seconds, launches }
     }
 
+    /// Kernels that may be held back by their multiprocessors, at the rate `each`, before the memory.
+    fn elementwise(&self, bytes: f64, launches: f64, each: Constant) -> Cost {
+        let issue_s = bytes / (f64::from(self.gpu.multiprocessors) * self.value(each) * 1e9);
+        let seconds = overlapped(issue_s, bytes / self.memory_rate());
+        self.traffic(0.0, launches) + Cost { seconds, launches: 0.0 }
+    }
+
     fn linear(&self, linear: &Linear, direction: Direction) -> Cost {
         let (workload, Linear { rows, inputs, outputs, groups, role }) = (self.workload, *linear);
         let (precision, element) = (workload.precision_of(role), workload.element_bytes());
@@ -140,8 +147,8 @@ impl Kernels<'_> {
                 * (linear.input_elements() + linear.output_elements())
                 * workload.element_bytes();
             let products = if direction == Direction::Forward { 1.0 } else { 2.0 };
-            cost =
-                cost + self.traffic(moved * self.value(Constant::TransposeTraffic), 2.0) * products;
+            let bytes = moved * self.value(Constant::TransposeTraffic);
+            cost = cost + self.elementwise(bytes, 2.0, Constant::ConvolutionGbPerS) * products;
         }
         cost
     }
@@ -225,8 +232,8 @@ impl Kernels<'_> {
         };
         let products = product([queries, keys, key_width], key_width)
             + product([queries, value_width, keys], value_width);
-        let softmax = self
-            .traffic(2.0 * attention.scores() * element * self.value(Constant::ScoreTraffic), 5.0);
+        let bytes = 2.0 * attention.scores() * element * self.value(Constant::ScoreTraffic);
+        let softmax = self.elementwise(bytes, 5.0, Constant::PointwiseGbPerS);
         match direction {
             Direction::Forward => products + softmax,
             Direction::Backward => products * 2.0 + softmax,
@@ -244,8 +251,10 @@ impl Kernels<'_> {
             Pointwise::BatchNorm => Constant::BatchNormTraffic,
             Pointwise::Plain => Constant::PointwiseTraffic,
         });
+        let strided = kind == Pointwise::BatchNorm && !workload.channels_last;
+        let each = if strided { Constant::ConvolutionGbPerS } else { Constant::PointwiseGbPerS };
         // Each extra pass over the data is a kernel of its own.
-        let mut cost = self.traffic(elements * workload.element_bytes() * passes, passes);
+        let mut cost = self.elementwise(elements * workload.element_bytes() * passes, passes, each);
         if kind == Pointwise::Routing {
             cost.seconds += self.value(Constant::RoutingStallUs) * 1e-6;
         }

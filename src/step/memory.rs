@@ -174,6 +174,7 @@ impl Memory {
             .into_iter()
             .max_by(|a, b| a.allocated().total_cmp(&b.allocated()))
             .unwrap_or(state);
-        Self { fragmentation: peak.allocated() * values[Constant::Fragmentation], ..peak }
+        let short_lived = peak.activations + peak.logits + peak.buffers;
+        Self { fragmentation: short_lived * values[Constant::Fragmentation], ..peak }
     }
 }

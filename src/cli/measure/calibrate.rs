@@ -38,6 +38,7 @@ impl CalibrateCommand {
             true => Calibration::calibrate_from_priors(&self.files)?,
             false => Calibration::calibrate(&self.files, &self.job.comparison(&[])?.expand()?)?,
         };
+        fitted.notes.iter().for_each(|note| output::tell(note));
         output::tell(summary(&fitted).trim_end());
         if let Some(file) = left_out {
             file.write(|output| super::write_csv(&Records::of(&fitted.judged), output))?;

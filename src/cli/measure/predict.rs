@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::calibration::{Calibration, Predictions};
+use crate::calibration::Predictions;
 use crate::cli::flags::StudyFlags;
 use crate::cli::output::{self, FormatFlag};
 use crate::error::{Error, Result};
@@ -26,9 +26,7 @@ pub struct PredictCommand {
 impl PredictCommand {
     pub fn execute(self) -> Result<()> {
         let (name, text) = (self.table.display().to_string(), files::read_text(&self.table)?);
-        let predictions = self.study.with_study(|_| {
-            Calibration::with_pilots(&self.study.pilot)?.predict(&name, &text, |_| Ok(()))
-        })?;
+        let predictions = self.study.with_study(|study| study.predict(&name, &text))?;
         let columns = [
             ("model", "model"),
             ("gpu", "gpu"),
@@ -76,9 +74,7 @@ impl CollectiveCommand {
             Some(path) => (path.display().to_string(), files::read_text(path)?),
             None => ("the flags".into(), self.flags_as_table()?),
         };
-        let predictions = self.study.with_study(|_| {
-            Calibration::with_pilots(&self.study.pilot)?.collectives(&name, &text)
-        })?;
+        let predictions = self.study.with_study(|study| study.collectives(&name, &text))?;
         if let Some(reason) =
             predictions.results[0]["reason"].as_str().filter(|_| self.table.is_none())
         {

@@ -1,0 +1,62 @@
+//! Every `runcast` command in the README and the docs runs as written.
+
+mod common;
+
+use std::path::{Path, PathBuf};
+
+use common::Folder;
+
+fn files_in(folder: &str) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
+    entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect()
+}
+
+fn pages() -> impl Iterator<Item = (PathBuf, String)> {
+    let pages = [files_in("."), files_in("docs")]
+        .concat()
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|ending| ending == "md"));
+    pages.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+}
+
+fn commands(page: &str) -> Vec<String> {
+    let blocks =
+        page.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix("sh\n"));
+    let lines = blocks.map(|block| block.replace("\\\n", " ")).collect::<String>();
+    let arguments = lines.lines().filter_map(|line| {
+        line.strip_prefix("runcast ").or(line.strip_prefix("cargo run --release -- "))
+    });
+    arguments.map(str::to_owned).collect()
+}
+
+#[test]
+fn documented_commands_succeed() {
+    let mut count = 0;
+    for (_, page) in pages() {
+        let folder = Folder::new();
+        for example in files_in("examples") {
+            folder.write(
+                &format!("examples/{}", example.file_name().unwrap().display()),
+                std::fs::read(&example).unwrap(),
+            );
+        }
+        for command in commands(&page) {
+            match command.split_once(" > ") {
+                Some((command, file)) => folder.write(file.trim(), folder.text(command)),
+                None => drop(folder.text(&command)),
+            }
+            count += 1;
+        }
+    }
+    assert!(count > 20, "only {count} commands were found");
+}
+
+#[test]
+fn links_between_pages_lead_somewhere() {
+    for (path, page) in pages() {
+        let targets = page.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
+        for target in targets.filter(|target| !target.is_empty() && !target.contains("://")) {
+            assert!(path.with_file_name(target).exists(), "{} links to {target}", path.display());
+        }
+    }
+}

@@ -1,0 +1,85 @@
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+use runcast::step::{self, Folding, Layout, Training};
+
+use crate::job;
+
+/// Small jobs on every kind of fabric, healthy or not, with sizes that line up or do not.
+fn jobs() -> impl Strategy<Value = (Training, Vec<Layout>, step::LayoutRequest)> {
+    let model = select(&["llama3.2-3b", "gpt2-124m", "mixtral-8x7b", "deepseek-v3"][..]);
+    let topology = select(&["h100", "gb200", "mi300x", "h100-nvl", "rtx-4090", "a100-pcie"][..]);
+    let stack = select(&["megatron", "torchtitan", "fsdp"][..]);
+    let trouble = select(
+        &[
+            "",
+            "",
+            "c.slow_gpus=2",
+            "c.degraded_nodes=1",
+            "c.oversubscription=4 c.nodes_per_leaf=2",
+            "schedule=gpipe",
+            "offload=optimizer",
+        ][..],
+    );
+    let sizes = (select(&[2, 6, 8, 12, 16, 24, 32, 48, 96][..]), select(&[12, 48, 96, 250][..]));
+    (model, topology, stack, trouble, sizes).prop_filter_map(
+        "no layout",
+        |(model, topology, stack, trouble, (gpus, batch))| {
+            let keys = format!(
+                "w.stack={stack} w.seq_len=4096 w.global_batch={batch} w.shape.layers=12 {trouble}"
+            );
+            let (training, request) = job(model, &format!("{gpus}x{topology}"), &keys);
+            let layouts = step::candidates(&training, &request).ok()?;
+            Some((training, layouts, request))
+        },
+    )
+}
+
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        max_shrink_iters: 0,
+        ..ProptestConfig::default()
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    #[test]
+    fn folding_agrees_with_every_rank((training, layouts, _) in jobs().no_shrink(), pick: prop::sample::Index) {
+        let layout = pick.get(&layouts);
+        let [folded, whole] = [Folding::EqualRanks, Folding::EveryRank].map(|folding| training.simulate(layout, folding));
+        prop_assert_eq!(whole.ranks_simulated, training.cluster.gpus());
+        let error = folded.seconds() / whole.seconds() - 1.0;
+        prop_assert!(error.abs() < 0.001, "off by {error} for {layout} on {}", training.cluster.label());
+    }
+
+    #[test]
+    fn the_breakdown_adds_up_to_the_whole_schedule((training, layouts, _) in jobs().no_shrink(), pick: prop::sample::Index) {
+        let layout = pick.get(&layouts);
+        let step = training.simulate(layout, Folding::EqualRanks);
+        let spans = training.timeline(layout, Folding::EqualRanks).unwrap();
+        let end = spans.iter().map(|span| span.start + span.duration).max().unwrap().secs();
+        prop_assert!(step.breakdown.0.values().all(|seconds| *seconds >= 0.0));
+        prop_assert!((step.seconds() / end - 1.0).abs() < 0.005, "{} against {end} for {layout} on {}", step.seconds(), training.cluster.label());
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn the_search_finds_what_trying_everything_would((training, layouts, request) in jobs().no_shrink()) {
+        let steps = layouts.iter().map(|layout| training.simulate(layout, Folding::EqualRanks));
+        let mut times: Vec<f64> = steps.filter(|step| step.memory.fits()).map(|step| step.seconds()).collect();
+        times.sort_by(f64::total_cmp);
+        let found = step::search(&training, &request, 3).unwrap();
+        prop_assert_eq!(found[0].memory.fits(), !times.is_empty());
+        for (step, time) in found.iter().zip(times) {
+            prop_assert!((step.seconds() / time - 1.0).abs() < 1e-6, "{} against {time} on {}", step.seconds(), training.cluster.label());
+        }
+    }
+}
