@@ -28,6 +28,9 @@ pub struct Memory {
     pub context: f64,
     #[serde(skip)]
     pub capacity: f64,
+    /// The part of the fragmentation that the allocator could still give back.
+    #[serde(skip)]
+    returnable: f64,
 }
 
 impl Memory {
@@ -64,9 +67,9 @@ impl Memory {
         self.reserved() + self.context
     }
 
-    /// Under pressure the allocator returns its cached blocks, so only part of that slack is lost.
+    /// The least that it can run in.
     pub fn needed(&self) -> f64 {
-        self.total() - self.fragmentation / 2.0
+        self.total() - self.returnable
     }
 
     pub fn fits(&self) -> bool {
@@ -175,6 +178,9 @@ impl Memory {
             .max_by(|a, b| a.allocated().total_cmp(&b.allocated()))
             .unwrap_or(state);
         let short_lived = peak.activations + peak.logits + peak.buffers;
-        Self { fragmentation: short_lived * values[Constant::Fragmentation], ..peak }
+        // Under pressure the allocator returns its cached blocks, which recovers up to half of its slack.
+        let half = short_lived * values[Constant::Fragmentation] / 2.0;
+        let returnable = (peak.capacity - peak.total() - half).clamp(0.0, half);
+        Self { fragmentation: half + returnable, returnable, ..peak }
     }
 }
