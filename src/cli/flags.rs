@@ -38,9 +38,9 @@ pub struct ScenarioFlags {
     /// How many times the work it takes to reach the same quality, such as 1.1 in a low precision
     #[arg(long, allow_hyphen_values = true)]
     token_factor: Option<String>,
-    /// Steps that a run in progress has already saved
+    /// How often the job is done, one time after the other
     #[arg(long, allow_hyphen_values = true)]
-    steps_done: Option<String>,
+    repeats: Option<String>,
     /// The software; see `runcast list stacks`
     #[arg(long)]
     stack: Option<String>,
@@ -63,6 +63,15 @@ pub struct ScenarioFlags {
     /// The most that it should cost, in dollars
     #[arg(long, allow_hyphen_values = true)]
     budget: Option<String>,
+    /// For a run in progress: the steps that it has saved
+    #[arg(long, allow_hyphen_values = true)]
+    steps_done: Option<String>,
+    /// For a run in progress: the time that it has taken of the deadline
+    #[arg(long, allow_hyphen_values = true)]
+    elapsed: Option<String>,
+    /// For a run in progress: the dollars that it has taken of the budget
+    #[arg(long, allow_hyphen_values = true)]
+    spent: Option<String>,
     /// Any scenario key, such as layout.tp=4
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::files::OutputFile;
 use crate::report::text::figure;
 use crate::report::{self, CsvStyle, CsvWriter, EXCEL_ROWS, LongTable, Records};
-use crate::study::{Answer, Forecast};
+use crate::study::{Answer, Forecast, Study};
 
 #[derive(ValueEnum, Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Format {
@@ -157,6 +157,13 @@ impl Outputs {
             file.write(|output| write_csv(path.display(), output, self.style, fill))?;
         }
         self.write_report(answer)
+    }
+
+    /// Adds the sensitivity of the leading result, if a report is to show it.
+    pub fn explain(&self, study: &Study, answer: Answer) -> Result<Answer> {
+        let leader = answer.leader().filter(|_| self.html.is_some());
+        let sensitivity = leader.map_or(Ok(Vec::new()), |result| study.effects(result))?;
+        Ok(Answer { sensitivity, ..answer })
     }
 
     /// Whether the results of a sweep must come with their trials.

@@ -171,6 +171,7 @@ impl WorkloadSpec {
         method: Method,
         assumptions: &mut Assumptions,
     ) -> Result<(u32, u32)> {
+        within("workload.sample_len", self.sample_len.unwrap_or(1), 1..=MAX_SEQ_LEN)?;
         let fine_tune =
             model.kind.reads_text() && (method != Method::Full || self.samples.is_some());
         let recipe = |value: u32| Some(value).filter(|&value| value > 0 && !fine_tune);

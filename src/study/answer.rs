@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Forecast, Verdict};
+use super::{BreakEven, Effect, Forecast, Plan, Verdict};
 
 /// The answer to one question.
 #[derive(Debug, Clone, Serialize)]
@@ -14,6 +14,15 @@ pub struct Answer {
     /// Which of them wins, where several were compared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
+    /// What would turn the verdict around.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub break_even: Vec<BreakEven>,
+    /// What to rent, where a plan was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Plan>,
+    /// The inputs that move the leading result most, where those were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sensitivity: Vec<Effect>,
     /// The keys that a sweep varied. Only a sweep has them.
     #[serde(skip)]
     pub varied_keys: Option<Vec<String>>,
@@ -25,7 +34,15 @@ impl Answer {
 
     /// These results, with no conclusion drawn.
     pub fn new(results: Vec<Forecast>) -> Self {
-        Self { schema: Self::SCHEMA, results, verdict: None, varied_keys: None }
+        Self {
+            schema: Self::SCHEMA,
+            results,
+            verdict: None,
+            break_even: Vec::new(),
+            plan: None,
+            sensitivity: Vec::new(),
+            varied_keys: None,
+        }
     }
 
     /// The result that a verdict picks, or else the first.

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::answer::Answer;
 use super::comparison::{Comparison, FILE, Point};
-use super::flags::{CLUSTER, split_cluster};
+use super::flags::{CLUSTER, short_key, split_cluster};
 use super::verdict::Verdict;
 use super::words::listed;
 use super::{Forecast, Study};
@@ -38,7 +38,8 @@ impl Study {
             return Ok(Answer::new(results));
         };
         self.look_elsewhere(&mut verdict, &results, &points, usd_per_day)?;
-        Ok(Answer { verdict: Some(verdict), ..Answer::new(results) })
+        let break_even = self.break_even(&results, usd_per_day)?;
+        Ok(Answer { verdict: Some(verdict), break_even, ..Answer::new(results) })
     }
 
     fn forecasts(&self, drafts: &[Draft], trials: u32) -> Result<Vec<Forecast>> {
@@ -153,7 +154,7 @@ fn words(key: &str, value: &Value, named: bool) -> Vec<String> {
     let setting = |key: &str, text: &str| match text.starts_with(|c: char| c.is_ascii_digit())
         || ["true", "false", "auto", "never"].contains(&text)
     {
-        true => format!("{}={text}", key.rsplit('.').next().unwrap_or(key)),
+        true => format!("{}={text}", short_key(key)),
         false => short_name(text).to_owned(),
     };
     let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);

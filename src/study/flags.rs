@@ -13,7 +13,7 @@ use crate::scenario::Draft;
 pub(super) const CLUSTER: &str = "cluster";
 
 /// Short names for scenario keys. They also work in `--set`, `--vary` and `--on`.
-const SHORT_NAMES: [(&str, &str); 19] = [
+const SHORT_NAMES: [(&str, &str); 22] = [
     ("model", "workload.model"),
     ("tokens", "workload.tokens"),
     ("samples", "workload.samples"),
@@ -33,6 +33,9 @@ const SHORT_NAMES: [(&str, &str); 19] = [
     ("policy", "recovery.policy"),
     ("deadline", "goal.deadline"),
     ("budget", "goal.budget"),
+    ("repeats", "recovery.repeats"),
+    ("elapsed", "goal.elapsed"),
+    ("spent", "goal.spent_usd"),
 ];
 
 /// Flags by name, such as `{"model": "llama3-8b", "tokens": 1e10, "on": ["8xh100", "8xb200"]}`.
@@ -47,10 +50,7 @@ impl Flags {
     pub fn comparison(&self, mut drafts: Vec<Draft>) -> Result<Comparison> {
         drafts.resize_with(drafts.len().max(1), Draft::default);
         let mut comparison = Comparison { drafts, ..Comparison::default() };
-        let mut given: Vec<_> = self.0.iter().filter(|(_, value)| !value.is_null()).collect();
-        // `--set` has the last word, wherever it stands.
-        given.sort_by_key(|(name, _)| *name == "set");
-        for (name, value) in given {
+        for (name, value) in self.given() {
             let flag = format!("--{}", name.replace('_', "-"));
             let mut set = |key: &str, value: &Value| {
                 comparison.drafts.iter_mut().try_for_each(|draft| match value {
@@ -63,7 +63,10 @@ impl Flags {
                 "provider" => comparison.providers = items(value),
                 "tier" => comparison.tiers = items(value),
                 "set" => {
-                    pairs(value, &flag)?.iter().try_for_each(|(key, value)| set(key, value))?
+                    for (key, value) in pairs(value, &flag)? {
+                        self.refuse_twice(&full_key(&key))?;
+                        set(&key, &value)?;
+                    }
                 }
                 "usd-per-day" => {
                     let worth = crate::files::from_tree(value);
@@ -84,12 +87,35 @@ impl Flags {
         }
         Ok(comparison)
     }
+
+    fn given(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.0.iter().filter(|(_, value)| {
+            !value.is_null() && value.as_array().is_none_or(|it| !it.is_empty())
+        })
+    }
+
+    /// Otherwise either the flag or the `--set` would go unheeded.
+    fn refuse_twice(&self, key: &str) -> Result<()> {
+        let in_cluster = ["cluster.gpus", "cluster.topology", "cluster.mixed"].contains(&key);
+        let sets_it = |name: &&String| full_key(name) == key || in_cluster && *name == "on";
+        self.given().map(|(name, _)| name).find(sets_it).map_or(Ok(()), |name| {
+            let cause = format!("is also given by --{}", name.replace('_', "-"));
+            Err(Error::new(cause).remedy("keep one of the two").for_key(key).at("--set").usage())
+        })
+    }
 }
 
 /// The dotted key that a name stands for.
 pub(super) fn full_key(name: &str) -> String {
     let short = SHORT_NAMES.iter().find(|(short, _)| names::same(short, name));
     short.map_or_else(|| name.trim().to_lowercase().replace('-', "_"), |(_, key)| (*key).into())
+}
+
+/// The least that says which key is meant, for a name or a heading.
+pub fn short_key(key: &str) -> &str {
+    let short = SHORT_NAMES.iter().find(|(_, full)| *full == key && key != CLUSTER);
+    let last = key.rsplit('.').next().filter(|last| !["time", "model"].contains(last));
+    short.map(|(short, _)| *short).or(last).unwrap_or(key)
 }
 
 /// Sets a key from text. A cluster may bring keys of its own, as in `8xb200:precision=nvfp4`.

@@ -2,6 +2,7 @@
 
 mod answer;
 mod axis;
+mod break_even;
 mod candidate;
 mod compare;
 mod comparison;
@@ -9,17 +10,23 @@ mod flags;
 mod forecast;
 mod measures;
 mod monte_carlo;
+mod plan;
+mod sensitivity;
 mod statistics;
 mod sweep;
 mod verdict;
+mod what_if;
 pub mod words;
 
 pub use answer::Answer;
 pub use axis::Axis;
+pub use break_even::{BreakEven, Lever};
 pub use candidate::Candidate;
 pub use comparison::Comparison;
-pub use flags::Flags;
+pub use flags::{Flags, short_key};
 pub use forecast::*;
+pub use plan::{Launch, Plan, PlanOption, PlanOptions};
+pub use sensitivity::Effect;
 pub use statistics::{Distribution, Sample};
 pub use sweep::{Shard, Sweep};
 pub use verdict::Verdict;

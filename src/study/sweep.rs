@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use super::answer::Answer;
 use super::comparison::{Comparison, Grid, Point};
 use super::flags::{CLUSTER, split_cluster};
+use super::verdict::RELIABLY;
 use super::{Candidate, Forecast, Study};
 use crate::error::{Error, Result};
 
@@ -170,7 +171,7 @@ fn rate_per_gpu(result: &Forecast) -> Option<f64> {
 }
 
 fn usd_per_billion_tokens(result: &Forecast) -> Option<f64> {
-    let run = result.run.as_ref().filter(|run| run.p_finished == 1.0)?;
+    let run = result.run.as_ref().filter(|run| run.p_finished >= RELIABLY)?;
     Some(run.cost_usd.mean * 1e9 / super::measures::tokens(result, run.steps)?)
 }
 

@@ -10,6 +10,8 @@ use crate::run::Trial;
 
 /// The share of trials in which a candidate must finish, or meet a goal, to count as doing so.
 pub(super) const RELIABLY: f64 = 0.95;
+/// Mean times within this share of each other count as equal.
+const SAME_TIME: f64 = 0.01;
 
 /// Which candidate wins, and how surely. Candidates are named by their index among the results.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -136,8 +138,9 @@ impl<'a> Contest<'a> {
         let word = if self.ranked.len() > 2 { "fastest" } else { "faster" };
         let hours = |rival: &Rival| rival.run.wall_clock_h.mean;
         let often = format!("{word} in {} of trials", chance(self.unbeaten));
-        if self.tied && [first.index, second.index].contains(&cheapest.index) {
-            format!("{} and {} take equally long.", first.name(), second.name())
+        let rival = if first.index == cheapest.index { second } else { cheapest };
+        if rival.finishes() && hours(rival) < (1.0 + SAME_TIME) * hours(first) {
+            format!("{} and {} take about equally long.", first.name(), rival.name())
         } else if first.index != cheapest.index {
             let extra = dollars((first.run.cost_usd.mean - cheapest.run.cost_usd.mean).max(0.0));
             let sooner = duration(hours(cheapest) - hours(first));

@@ -6,7 +6,7 @@ use super::DayValueFlag;
 use crate::cli::flags::{GridFlags, StudyFlags};
 use crate::cli::output::OutputFlags;
 use crate::error::Result;
-use crate::report::forecasts_table;
+use crate::report::decisions::comparison_table;
 use crate::study::Comparison;
 
 #[derive(Args)]
@@ -25,6 +25,9 @@ impl CompareCommand {
     pub fn execute(self) -> Result<()> {
         let outputs = self.output.claim()?;
         let job = Comparison { usd_per_day: self.day.usd_per_day, ..self.grid.comparison()? };
-        outputs.deliver(&self.study.with_jobs(&job, |study| study.compare(&job))?, forecasts_table)
+        outputs.deliver(
+            &self.study.with_jobs(&job, |study| outputs.explain(study, study.compare(&job)?))?,
+            comparison_table,
+        )
     }
 }

@@ -1,6 +1,8 @@
 //! The commands that weigh several scenarios.
 
 mod compare;
+mod plan;
+mod sensitivity;
 mod sweep;
 
 use clap::{Args, Subcommand};
@@ -11,15 +13,21 @@ use crate::error::Result;
 pub enum Command {
     /// Which is better, by how much, how surely, and when does that flip?
     Compare(compare::CompareCommand),
+    /// What should I rent, and how should I set it up?
+    Plan(plan::PlanCommand),
     /// A grid of scenarios, a row each
     Sweep(sweep::SweepCommand),
+    /// Which inputs move the cost and the finish most?
+    Sensitivity(sensitivity::SensitivityCommand),
 }
 
 impl Command {
     pub fn execute(self) -> Result<()> {
         match self {
             Self::Compare(command) => command.execute(),
+            Self::Plan(command) => command.execute(),
             Self::Sweep(command) => command.execute(),
+            Self::Sensitivity(command) => command.execute(),
         }
     }
 }

@@ -12,14 +12,14 @@ use crate::error::Result;
 use crate::report::text::{dollars, figure, paragraph, percent};
 use crate::report::{CsvWriter, Records, flatten};
 use crate::scenario::{Draft, Scenario};
-use crate::study::{Answer, Forecast, Study};
+use crate::study::{Answer, Forecast, Study, short_key};
 
 /// The columns of a sweep that varies these keys. They do not depend on its results, so the header
 /// can be written first, and is the same in every shard.
 pub fn sweep_columns(varied_keys: &[String]) -> Result<Vec<String>> {
     let mut columns = vec!["scenario_id".to_owned()];
     columns.extend(varied_keys.iter().cloned());
-    columns.extend(Records::of(fullest_results()?).columns);
+    columns.extend(Records::of(fullest_results()?.iter().map(sweep_row)).columns);
     columns.retain(|column| !column.starts_with("scenario."));
     let schema = schemars::schema_for!(Scenario).to_value();
     schema_keys(&schema, &schema, "scenario", &mut columns);
@@ -36,12 +36,12 @@ fn fullest_results() -> Result<Vec<Forecast>> {
             "workload": {"model": "gpt2-124m", "steps": 10},
             "cluster": {"topology": "h100", "gpus": 1},
             "market": {"tier": tier, "usd_per_node_hour": 1},
-            "goal": {"deadline": "1d", "budget": 100},
+            "goal": {"deadline": "1d", "budget": 100, "start": "2027-01-01"},
         }));
         let result = study.forecast(study.prepare(&draft)?, study.trials)?;
         Ok(Forecast { scaling_efficiency: Some(1.0), usd_per_billion_tokens: Some(1.0), ..result })
     };
-    ["spot"].into_iter().map(result).collect()
+    ["spot", "reserved"].into_iter().map(result).collect()
 }
 
 /// The dotted keys of every plain value that a JSON schema allows.
@@ -62,6 +62,12 @@ fn schema_keys(root: &Value, schema: &Value, key: &str, keys: &mut Vec<String>) 
 pub fn sweep_row(result: &Forecast) -> Map<String, Value> {
     let mut row = flatten(result);
     row.extend(result.varied.clone());
+    // Months cannot have fixed columns, so they share a cell.
+    if let Some(months) = result.run.as_ref().and_then(|run| run.monthly_usd.as_ref()) {
+        row.retain(|key, _| !key.starts_with("monthly_usd."));
+        let months: Vec<_> = months.iter().map(|(month, usd)| format!("{month}={usd}")).collect();
+        row.insert("monthly_usd".into(), months.join(" ").into());
+    }
     row
 }
 
@@ -122,7 +128,7 @@ fn page_table(page: &[Forecast]) -> String {
     let keys = &page[0].varied;
     let mut columns: Vec<Column<Forecast>> = Vec::new();
     for key in keys.keys() {
-        let title = key.rsplit('.').next().unwrap_or(key);
+        let title = short_key(key);
         columns
             .push(Column::new(title, move |result: &Forecast| result.varied.get(key).map(plain)));
     }

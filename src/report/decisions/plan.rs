@@ -1,0 +1,110 @@
+//! A plan for the terminal, and as a file that `run` takes.
+
+use super::columns::{Column, table_of};
+use crate::error::{Error, Result};
+use crate::report::forecasts::{assumptions, heading};
+use crate::report::text::{dollars, figure, paragraph, percent};
+use crate::study::words::duration;
+use crate::study::{Answer, Forecast, Launch, Plan, PlanOption};
+use crate::units::Count;
+
+pub fn plan_table(answer: &Answer) -> String {
+    let (Some(plan), Some(first)) = (&answer.plan, answer.results.first()) else {
+        return String::new();
+    };
+    let chosen = std::slice::from_ref(first);
+    let mut sections = vec![heading(chosen), paragraph("Plan: ", &plan.text)];
+    if plan.meets_goal {
+        sections.push(setup(first, plan));
+    }
+    if first.feasible {
+        let effort = format!(
+            "Of {} options, bounds left {}, which got {} trials before the winner's fresh ones.",
+            plan.considered,
+            plan.simulated,
+            Count(plan.search_trials)
+        );
+        sections.extend([frontier(answer, plan), assumptions(chosen) + &paragraph("- ", &effort)]);
+    }
+    sections.join("\n")
+}
+
+fn setup(result: &Forecast, plan: &Plan) -> String {
+    let offer = result.terms.as_ref().map(|terms| {
+        let place = terms.region.as_ref().map_or(String::new(), |region| format!(" in {region}"));
+        let instance = terms.instance.as_deref().unwrap_or("node");
+        format!("{} x {instance}{place}, {} an hour", terms.nodes, dollars(terms.usd_per_hour))
+    });
+    let layout = result.step.as_ref().and_then(|step| {
+        Some(format!(
+            "{}: {} s a step, {} MFU",
+            step.layout?,
+            figure(step.time_s),
+            percent(step.mfu)
+        ))
+    });
+    let every = |seconds: f64| format!("every {}", duration(seconds / 3600.0));
+    let interval = result
+        .terms
+        .as_ref()
+        .map(|terms| terms.checkpoint_interval_s.map_or("at the end".into(), every));
+    let mut lines = vec![("Rent", offer), ("Layout", layout), ("Checkpoint", interval)];
+    lines.extend(plan.launch.iter().map(|launch| (launch.trainer, Some(command_line(launch)))));
+    let line =
+        |(title, text): (&str, Option<String>)| Some(paragraph(&format!("{title:13}"), &text?));
+    lines.into_iter().filter_map(line).collect::<String>().replace(GLUE, " ")
+}
+
+/// Keeps an argument and its value on one line.
+const GLUE: &str = "\u{a0}";
+
+fn command_line(launch: &Launch) -> String {
+    launch
+        .arguments
+        .iter()
+        .map(|argument| argument.replace(' ', GLUE))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn frontier(answer: &Answer, plan: &Plan) -> String {
+    type Row<'a> = (usize, (&'a Forecast, &'a PlanOption));
+    let mut rows: Vec<Row> = answer.results.iter().zip(&plan.options).enumerate().collect();
+    let hours = |(_, (_, option)): &Row| option.hours.unwrap_or(f64::INFINITY);
+    rows.sort_by(|a, b| hours(a).total_cmp(&hours(b)));
+    let mark = |(at, (_, option)): &Row| match (at, option.meets_goal) {
+        (0, true) => "the plan",
+        (0, false) => "nearest",
+        (_, true) => "",
+        (_, false) => "misses",
+    };
+    let sure = format!("P{} time", (1000.0 * plan.confidence).round() / 10.0);
+    let columns = [
+        Column::new("Time against cost", |(_, (result, _)): &Row| Some(result.name.clone())),
+        Column::new("P50 time", |(_, (it, _)): &Row| {
+            it.run.as_ref()?.wall_clock_h.p50.map(duration)
+        }),
+        Column::new(sure, |(_, (_, option)): &Row| option.hours.map(duration)),
+        Column::new("mean cost", |(_, (_, option)): &Row| Some(dollars(option.cost_usd))),
+        Column::new("on time", |(_, (it, _)): &Row| it.run.as_ref()?.p_on_time.map(percent)),
+        Column::new("in budget", |(_, (it, _)): &Row| it.run.as_ref()?.p_in_budget.map(percent)),
+        Column::new("", |row: &Row| Some(mark(row).into())),
+    ];
+    table_of(&rows, &columns)
+}
+
+/// The chosen plan as a scenario; none where nothing meets the goal. JSON has no comments, so only
+/// TOML carries the advice and the trainer's settings.
+pub fn plan_file(answer: &Answer, is_json: bool) -> Result<Option<String>> {
+    let Some(plan) = answer.plan.as_ref().filter(|plan| plan.meets_goal) else { return Ok(None) };
+    let tree = answer.results[0].scenario.to_tree();
+    if is_json {
+        return Ok(Some(format!("{tree:#}\n")));
+    }
+    let mut head = textwrap::fill(&plan.text.replace(char::is_control, " "), 98);
+    if let Some(launch) = &plan.launch {
+        head += &format!("\n\n{}:\n  {}", launch.trainer, launch.arguments.join("\n  "));
+    }
+    let body = toml::to_string(&tree).map_err(Error::new)?;
+    Ok(Some(format!("{}\n\n{body}", textwrap::indent(&head, "# "))))
+}

@@ -1,0 +1,76 @@
+//! The inputs that move a run most.
+
+use serde_json::json;
+
+use crate::report::Records;
+use crate::report::forecasts::{assumptions, heading};
+use crate::report::text::{bar, dollars, paragraph, table};
+use crate::study::words::duration;
+use crate::study::{Answer, Effect};
+
+pub fn sensitivity_table(answer: &Answer) -> String {
+    let (results, effects) = (&answer.results, &answer.sensitivity);
+    let run = results[0].run.as_ref();
+    let Some((run, p95)) = run.and_then(|run| Some((run, run.wall_clock_h.p95?))) else {
+        return crate::report::forecasts_table(answer);
+    };
+    let weight = |effect: &Effect| effect.cost_swing.max(effect.time_swing);
+    let most = effects.first().map_or(1.0, weight);
+    let changes = |ends: [f64; 2], now: f64| {
+        let [low, high] = ends.map(|end| (1000.0 * (end / now - 1.0)).round() / 10.0 + 0.0);
+        format!("{low:+.1}% to {high:+.1}%")
+    };
+    let row = |effect: &Effect| {
+        vec![
+            effect.input.into(),
+            effect.range.join(" to "),
+            changes(effect.cost_usd, run.cost_usd.mean),
+            changes(effect.p95_hours, p95),
+            bar(weight(effect) / most, 8),
+        ]
+    };
+    let rows: Vec<_> = effects.iter().map(row).collect();
+    let first = |swing: fn(&Effect) -> f64| {
+        effects.iter().rev().max_by(|a, b| swing(a).total_cmp(&swing(b))).map_or("", |it| it.input)
+    };
+    let summary = format!(
+        "{} costs {} on average and takes {} at P95. The cost moves most with the {}, and the \
+         finish with the {}.",
+        results[0].name,
+        dollars(run.cost_usd.mean),
+        duration(p95),
+        first(|effect| effect.cost_swing),
+        first(|effect| effect.time_swing),
+    );
+    let ranges =
+        "A simulated step ranges from its P5 to its P95. The other ranges are assumptions.";
+    [
+        heading(results),
+        paragraph("", &summary),
+        table(&["Input", "range", "mean cost", "P95 time", ""], &rows) + &paragraph("", ranges),
+        assumptions(results),
+    ]
+    .join("\n")
+}
+
+/// A row for each input.
+pub fn sensitivity_records(answer: &Answer) -> Records {
+    Records::of(answer.sensitivity.iter().map(|effect| {
+        let end = |at: usize| {
+            json!({
+                "value": effect.range[at],
+                "factor": effect.factor[at],
+                "cost_usd": effect.cost_usd[at],
+                "p95_hours": effect.p95_hours[at],
+            })
+        };
+        json!({
+            "input": effect.input,
+            "key": effect.key,
+            "cost_swing": effect.cost_swing,
+            "time_swing": effect.time_swing,
+            "low": end(0),
+            "high": end(1),
+        })
+    }))
+}

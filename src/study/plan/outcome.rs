@@ -1,0 +1,141 @@
+//! From a finished search to an answer, on fresh trials.
+
+use rayon::prelude::*;
+
+use super::goal::Estimate;
+use super::race::Entry;
+use super::search::{REACH, Search};
+use super::{Launch, Plan, PlanOption, advice};
+use crate::catalog::short_name;
+use crate::error::{Error, Result};
+use crate::scenario::Policy;
+use crate::study::{Answer, Forecast};
+
+/// The trials of a result that is shown beside the plan, and the events that they should hold.
+const SIDE_TRIALS: (u32, u32) = (200, 1000);
+const SIDE_EVENTS: f64 = 1e6;
+/// A point of the frontier takes at least this many times as long as the one before it.
+const FRONTIER_SPACING: f64 = 1.25;
+/// And it saves at least this share.
+const FRONTIER_SAVING: f64 = 0.01;
+
+/// A result with what its trials show of the goal.
+pub(super) struct Shown {
+    pub forecast: Forecast,
+    pub estimate: Estimate,
+    pub meets_goal: bool,
+    pub spot: bool,
+}
+
+impl Search<'_> {
+    pub fn answer(mut self) -> Result<Answer> {
+        let goal = self.race.goal;
+        let plan =
+            Plan { confidence: goal.confidence, considered: self.tried.len(), ..Plan::default() };
+        let Some((winner, first)) = self.confirm()? else {
+            let nothing = || Error::new("no cluster divides the batch").remedy("allow more sizes");
+            let refused = self.refused.ok_or_else(nothing)?;
+            let plan = Plan { text: advice::nothing_runs(&refused), ..plan };
+            return Ok(Answer { plan: Some(plan), ..Answer::new(vec![refused]) });
+        };
+        let show = |(at, estimate): (usize, Estimate)| {
+            self.show(
+                &self.race.entries[at],
+                estimate.affordable(SIDE_EVENTS, SIDE_TRIALS.0, SIDE_TRIALS.1),
+            )
+        };
+        let mut shown: Vec<_> =
+            self.beside(winner).into_par_iter().map(show).collect::<Result<_>>()?;
+        // Their few trials must not overrule the race, which judged them on more.
+        let undercuts = |other: &Shown| {
+            other.meets_goal && (!first.meets_goal || other.estimate.value < first.estimate.value)
+        };
+        shown.retain(|other| !undercuts(other));
+        shown.sort_by(|a, b| {
+            let measure =
+                |it: &Shown| if it.meets_goal { it.estimate.value } else { it.estimate.strain };
+            b.meets_goal.cmp(&a.meets_goal).then(measure(a).total_cmp(&measure(b)))
+        });
+        shown.insert(0, first);
+        let option = |it: &Shown| {
+            let Estimate { sure_hours, mean_usd, .. } = it.estimate;
+            let mut others = shown.iter().map(|other| other.estimate);
+            PlanOption {
+                hours: sure_hours.is_finite().then_some(sure_hours),
+                cost_usd: mean_usd,
+                meets_goal: it.meets_goal,
+                on_frontier: !others.any(|o| o.sure_hours < sure_hours && o.mean_usd < mean_usd),
+            }
+        };
+        let plan = Plan {
+            text: advice::of(&goal, &shown),
+            meets_goal: shown[0].meets_goal,
+            options: shown.iter().map(option).collect(),
+            launch: Launch::of(&self.race.entries[winner].candidate),
+            simulated: self.race.ranked().len(),
+            search_trials: self.race.trials,
+            ..plan
+        };
+        let results = shown.into_iter().map(|it| it.forecast).collect();
+        Ok(Answer { plan: Some(plan), ..Answer::new(results) })
+    }
+
+    /// The best option that also meets the goal on fresh trials, or else the nearest miss.
+    fn confirm(&mut self) -> Result<Option<(usize, Shown)>> {
+        let mut failed = Vec::new();
+        while let Some((at, _)) = self.race.settle(|_| true)? {
+            let fresh = self.show(&self.race.entries[at], self.race.goal.trials)?;
+            let seemed_to =
+                self.race.entries[at].estimate.is_some_and(|it| self.race.goal.is_met(&it));
+            if fresh.meets_goal || !seemed_to || failed.contains(&at) {
+                return Ok(Some((at, fresh)));
+            }
+            failed.push(at);
+            self.race.entries[at].estimate = Some(fresh.estimate);
+        }
+        Ok(None)
+    }
+
+    fn show(&self, entry: &Entry, trials: u32) -> Result<Shown> {
+        let mut forecast = self.race.study.forecast(entry.candidate.clone(), trials)?;
+        let (market, recovery) = (&forecast.scenario.market, &forecast.scenario.recovery);
+        let traits = [
+            market.provider.as_deref().map(short_name),
+            market.tier.map(|tier| tier.name()),
+            recovery.policy.filter(|&policy| policy != Policy::Wait).map(Policy::name),
+        ];
+        let label = entry.candidate.training.as_ref().map(|training| training.cluster.label());
+        let words = [label.as_deref().or(Some(&forecast.name))].into_iter().chain(traits);
+        forecast.name = words.flatten().collect::<Vec<_>>().join(" ");
+        let estimate = self.race.goal.estimate(&forecast.trials);
+        let (meets_goal, spot) = (self.race.goal.is_met(&estimate), self.is_spot(entry));
+        Ok(Shown { forecast, estimate, meets_goal, spot })
+    }
+
+    /// The frontier, and the best option that does not rest on spot capacity.
+    fn beside(&self, winner: usize) -> Vec<(usize, Estimate)> {
+        let mut ranked = self.race.ranked();
+        let steady = ranked.iter().copied().find(|it| !self.is_spot(&self.race.entries[it.0]));
+        let reach = REACH * ranked.first().map_or(1.0, |(_, best)| best.strain.max(1.0));
+        ranked.retain(|(_, estimate)| estimate.strain.is_finite() && estimate.strain <= reach);
+        ranked.sort_by(|a, b| a.1.sure_hours.total_cmp(&b.1.sure_hours));
+        let mut shown: Vec<(usize, Estimate)> = Vec::new();
+        // Of the points that follow closely on this time, only the cheapest is kept.
+        let (mut since, mut cheapest) = (0.0, f64::INFINITY);
+        for (at, estimate) in ranked {
+            if at != winner && estimate.mean_usd > (1.0 - FRONTIER_SAVING) * cheapest {
+                continue;
+            }
+            if estimate.sure_hours < FRONTIER_SPACING * since {
+                shown.pop();
+            } else {
+                since = estimate.sure_hours;
+            }
+            cheapest = cheapest.min(estimate.mean_usd);
+            shown.push((at, estimate));
+        }
+        shown.extend(steady.filter(|steady| shown.iter().all(|it| it.0 != steady.0)));
+        shown.retain(|it| it.0 != winner);
+        shown
+    }
+}

@@ -1,0 +1,297 @@
+//! The search: a coarse survey of all that is sold, then a closer look around the best.
+
+use rayon::prelude::*;
+
+use super::goal::{Aim, Estimate, Goal};
+use super::race::{Entry, HEAT, Race};
+use super::space::{Choice, Line};
+use crate::error::Result;
+use crate::market::Tier;
+use crate::scenario::Policy;
+use crate::study::{Candidate, Forecast, Study};
+use crate::units::Time;
+
+pub(super) const POLICY: &str = "recovery.policy";
+const INTERVAL: &str = "checkpoint.interval";
+const TERM: &str = "market.term";
+/// The frontier reaches this many times beyond the goal, and this many times within the deadline.
+pub(super) const REACH: f64 = 4.0;
+/// A doubling that leaves more than this share of the time ends a line's survey.
+const SATURATED: f64 = 0.9;
+/// And one that leaves less than this share of the bill lets it go on, whatever else holds.
+const STILL_FALLING: f64 = 0.97;
+/// Off spot, a run that is to be relied on is reckoned at this many times its training.
+const OVERHEAD: f64 = 1.3;
+/// A spot bill can lie below the listed price: prices move, and short spells may be refunded.
+const SPOT_SLACK: f64 = 0.85;
+/// The best lines, whose best options get their neighbours tried.
+const LINES_REFINED: usize = 4;
+
+pub(super) struct Search<'a> {
+    pub race: Race<'a>,
+    pub lines: Vec<Line>,
+    /// For spot. Empty where the scenario names its own.
+    policies: Vec<Policy>,
+    /// Every option that was looked at, with its entry if it can run.
+    pub tried: Vec<(Choice, Option<usize>)>,
+    /// The last option that could not run.
+    pub refused: Option<Forecast>,
+}
+
+impl<'a> Search<'a> {
+    pub fn run(
+        study: &'a Study,
+        goal: Goal,
+        lines: Vec<Line>,
+        policies: &[Policy],
+    ) -> Result<Self> {
+        let race = Race { study, goal, entries: Vec::new(), scouts: true, trials: 0 };
+        let (policies, tried) = (policies.to_vec(), Vec::new());
+        let mut search = Self { race, lines, policies, tried, refused: None };
+        search.survey(REACH)?;
+        if !search.leader()?.is_some_and(|best| goal.is_met(&best) && best.strain <= 1.0) {
+            search.survey(f64::INFINITY)?;
+        }
+        search.try_policies()?;
+        if search.leader()?.is_some_and(|best| best.strain.is_infinite()) {
+            // All were dropped early, but one of them is the nearest miss.
+            search.race.scouts = false;
+            search.race.entries.iter_mut().for_each(|entry| entry.estimate = None);
+            search.survey(f64::INFINITY)?;
+        }
+        while search.refine()? {}
+        Ok(search)
+    }
+
+    pub fn is_spot(&self, entry: &Entry) -> bool {
+        self.lines[entry.choice.line].tier == Tier::Spot
+    }
+
+    fn leader(&mut self) -> Result<Option<Estimate>> {
+        Ok(self.race.settle(|_| true)?.map(|(_, best)| best))
+    }
+
+    /// The policies that a line can choose from, the plainest first.
+    fn policies(&self, line: usize) -> &[Policy] {
+        let line = &self.lines[line];
+        if line.tier == Tier::Spot && line.is_open(POLICY) { &self.policies } else { &[] }
+    }
+
+    /// Waiting is the default, and so no setting.
+    fn under(&self, choice: &Choice, policy: Policy) -> Choice {
+        let mut choice = choice.with(POLICY, policy.name());
+        choice.settings.retain(|(key, _)| *key != POLICY || policy != Policy::Wait);
+        choice
+    }
+
+    /// Doubles each line's cluster while that helps, from the smallest that comes within `reach`.
+    fn survey(&mut self, reach: f64) -> Result<()> {
+        let goal = self.race.goal;
+        let rungs = |line: &Line| {
+            let serves = |&gpus: &u32| {
+                let hours = line.least_gpu_hours / f64::from(gpus);
+                gpus >= line.fewest_gpus && goal.strain(hours, 0.0) <= reach
+                    || line.rungs.len() == 1
+            };
+            let mut rungs: Vec<_> = line.rungs.iter().copied().filter(serves).collect();
+            // The largest says best why nothing fits.
+            rungs.extend(line.rungs.last().filter(|_| rungs.is_empty() && reach.is_infinite()));
+            rungs.into_iter()
+        };
+        let mut climbs: Vec<_> =
+            self.lines.iter().map(rungs).enumerate().map(|(line, it)| (line, it, None)).collect();
+        while !climbs.is_empty() {
+            let mut wave = Vec::new();
+            climbs.retain_mut(|(line, rungs, _)| {
+                let Some(gpus) = rungs.next() else { return false };
+                let choice = Choice { line: *line, gpus, settings: Vec::new() };
+                let first = self.policies(*line).first();
+                wave.push(first.map_or(choice.clone(), |&policy| self.under(&choice, policy)));
+                true
+            });
+            let mut found = self.prepare(wave)?.into_iter();
+            climbs.retain_mut(|(_, _, below)| {
+                let here = found.next().flatten();
+                let goes_on = match (*below, here) {
+                    (Some(below), Some(here)) => self.is_worth_doubling(below, here, reach),
+                    (below, _) => below.is_none(),
+                };
+                *below = here;
+                goes_on
+            });
+        }
+        self.screen(|search, entry| {
+            let spot = search.is_spot(entry);
+            !search.race.is_outdone(entry, |other| spot || !search.is_spot(other))
+        })
+    }
+
+    /// Once a doubling no longer lowers the bill, larger clusters are taken to be dearer still.
+    fn is_worth_doubling(&self, below: usize, here: usize, reach: f64) -> bool {
+        let (goal, entries) = (self.race.goal, &self.race.entries);
+        let (below, here) = (&entries[below], &entries[here]);
+        let early = goal.aim == Aim::Cheapest(0.0)
+            && goal.hours.is_some_and(|deadline| here.least_hours * 2.0 * reach < deadline);
+        let too_dear = goal.strain(0.0, here.least_usd) > reach;
+        let outclasses = |other: &Entry| {
+            let (hours, usd) = (OVERHEAD * other.least_hours, OVERHEAD * other.least_usd);
+            let wins = goal.strain(hours, usd) <= 1.0
+                && goal.value(hours, usd) < goal.value(0.0, here.least_usd);
+            !self.is_spot(other) && other.least_hours <= here.least_hours && wins
+        };
+        here.least_usd < STILL_FALLING * below.least_usd
+            || here.least_hours < SATURATED * below.least_hours
+                && !(early || too_dear || entries.iter().any(outclasses))
+    }
+
+    /// Another policy changes neither bound, so it is tried wherever those could win.
+    fn try_policies(&mut self) -> Result<()> {
+        let leader = self.leader()?;
+        let hopeful = |entry: &&Entry| {
+            self.race.could_win(leader.as_ref(), entry.least_hours, entry.least_usd)
+        };
+        let mut hopefuls: Vec<_> = self.race.entries.iter().filter(hopeful).collect();
+        let value = |entry: &Entry| self.race.goal.value(entry.least_hours, entry.least_usd);
+        hopefuls.sort_by(|a, b| value(a).total_cmp(&value(b)));
+        let choices =
+            hopefuls.iter().flat_map(|entry| self.other_policies(&entry.choice)).collect();
+        self.prepare(choices)?;
+        self.screen_hopefuls()
+    }
+
+    fn other_policies(&self, choice: &Choice) -> impl Iterator<Item = Choice> {
+        self.policies(choice.line).iter().map(|&policy| self.under(choice, policy))
+    }
+
+    /// Tries the neighbours of the best options, and says whether any was new.
+    fn refine(&mut self) -> Result<bool> {
+        let spot: Vec<_> = self.lines.iter().map(|line| line.tier == Tier::Spot).collect();
+        let leader = self.race.settle(|_| true)?;
+        let steady = self.race.settle(|entry| !spot[entry.choice.line])?;
+        let mut seeds: Vec<&Entry> = Vec::new();
+        for entry in self.race.ranked().iter().map(|(at, _)| &self.race.entries[*at]) {
+            if seeds.len() < LINES_REFINED
+                && seeds.iter().all(|it| it.choice.line != entry.choice.line)
+            {
+                seeds.push(entry);
+            }
+        }
+        let mut choices: Vec<_> =
+            seeds.iter().flat_map(|seed| self.neighbours(&seed.choice)).collect();
+        for (at, _) in leader.into_iter().chain(steady) {
+            choices.extend(self.tunings(&self.race.entries[at]));
+        }
+        let known = self.tried.len();
+        self.prepare(choices)?;
+        self.screen_hopefuls()?;
+        Ok(self.tried.len() > known)
+    }
+
+    /// The sizes short of half and twice this one, and the other policies.
+    fn neighbours(&self, choice: &Choice) -> Vec<Choice> {
+        let mut plain = choice.clone();
+        plain.settings.retain(|(key, _)| *key == POLICY);
+        let near = |&&gpus: &&u32| choice.gpus < 2 * gpus && gpus < 2 * choice.gpus;
+        let sizes = self.lines[choice.line].sizes.iter().filter(near);
+        sizes
+            .map(|&gpus| Choice { gpus, ..plain.clone() })
+            .chain(self.other_policies(&plain))
+            .collect()
+    }
+
+    /// Checkpoint intervals and reservation terms around those that were chosen for it.
+    fn tunings(&self, entry: &Entry) -> Vec<Choice> {
+        let (choice, terms) = (&entry.choice, entry.candidate.forecast.terms.as_ref());
+        let interval_h = terms.and_then(|terms| Some(terms.checkpoint_interval_s? / 3600.0));
+        let dials: [(_, _, &[f64]); 2] = [
+            (INTERVAL, interval_h, &[0.5, 2.0]),
+            (TERM, terms.and_then(|terms| terms.term_h), &[0.7, 0.8, 0.9, 1.1, 1.25]),
+        ];
+        let mut tuned = Vec::new();
+        for (key, hours, factors) in dials {
+            if let Some(hours) =
+                hours.filter(|_| self.lines[choice.line].is_open(key) && !choice.has(key))
+            {
+                let time = |factor: f64| Time::from_secs(60.0 * (60.0 * hours * factor).ceil());
+                tuned.extend(
+                    factors.iter().map(|&factor| choice.with(key, time(factor).to_string())),
+                );
+            }
+        }
+        tuned
+    }
+
+    fn screen_hopefuls(&mut self) -> Result<()> {
+        let leader = self.leader()?;
+        self.screen(|search, entry| {
+            let is_tuned = entry.choice.has(TERM) || entry.choice.has(INTERVAL);
+            is_tuned || search.race.could_win(leader.as_ref(), entry.least_hours, entry.least_usd)
+        })
+    }
+
+    /// Gives first trials to the entries that have had none and that are `wanted`, cheapest first.
+    fn screen(&mut self, wanted: impl Fn(&Self, &Entry) -> bool) -> Result<()> {
+        let entries = &self.race.entries;
+        let mut waiting: Vec<_> =
+            (0..entries.len()).filter(|&at| entries[at].estimate.is_none()).collect();
+        waiting.sort_by(|&a, &b| entries[a].least_usd.total_cmp(&entries[b].least_usd));
+        let mut waiting = waiting.into_iter();
+        loop {
+            let next = waiting.by_ref().filter(|&at| wanted(self, &self.race.entries[at]));
+            match next.take(HEAT).collect::<Vec<_>>() {
+                heat if heat.is_empty() => return Ok(()),
+                heat => self.race.advance(&heat)?,
+            }
+        }
+    }
+
+    /// Simulates the step of each new choice, and returns every choice's entry.
+    fn prepare(&mut self, choices: Vec<Choice>) -> Result<Vec<Option<usize>>> {
+        let mut new: Vec<&Choice> = Vec::new();
+        for choice in &choices {
+            if !new.contains(&choice) && self.tried.iter().all(|(known, _)| known != choice) {
+                new.push(choice);
+            }
+        }
+        let (study, lines) = (self.race.study, &self.lines);
+        let prepare = |choice: &&Choice| {
+            study.progress.advance(0)?;
+            study.prepare(&lines[choice.line].draft(choice)?)
+        };
+        let prepared: Vec<_> = new.par_iter().map(prepare).collect();
+        for (choice, outcome) in new.into_iter().zip(prepared) {
+            let candidate = outcome?;
+            let entry = if candidate.forecast.feasible {
+                self.entry(choice, candidate)
+            } else {
+                self.refused = Some(candidate.forecast);
+                None
+            };
+            self.tried.push((choice.clone(), entry.is_some().then_some(self.race.entries.len())));
+            self.race.entries.extend(entry);
+        }
+        let entry = |choice| self.tried.iter().find(|(known, _)| known == choice)?.1;
+        Ok(choices.iter().map(entry).collect())
+    }
+
+    /// None for what cannot be bought, or would change the batch.
+    fn entry(&self, choice: &Choice, candidate: Candidate) -> Option<Entry> {
+        let (line, forecast) = (&self.lines[choice.line], &candidate.forecast);
+        let (step, terms) = (forecast.step.as_ref()?, forecast.terms.as_ref()?);
+        if terms.status.is_some_and(|status| !status.is_current()) {
+            return None;
+        }
+        let batch = step.layout.map(|it| it.dp * it.micro_batch * it.micro_batches);
+        if batch.is_some()
+            && batch != forecast.scenario.workload.global_batch
+            && line.sizes.len() > 1
+        {
+            return None;
+        }
+        let run = candidate.run.as_ref()?;
+        let least_hours = step.time_s * run.steps as f64 * f64::from(run.repeats) / 3600.0;
+        let slack = if line.tier == Tier::Spot { SPOT_SLACK } else { 1.0 };
+        let least_usd = least_hours * terms.usd_per_hour * slack;
+        Some(Entry { choice: choice.clone(), candidate, least_hours, least_usd, estimate: None })
+    }
+}

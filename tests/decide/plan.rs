@@ -1,0 +1,252 @@
+use serde_json::Value;
+
+use crate::common::{Folder, assert_near, number};
+use crate::{assert_fits_a_terminal, assert_says, results};
+
+const SHOP: &str = r#"
+title = "Shop"
+
+[[offers]]
+instance = "h100"
+gpu = "h100-sxm"
+gpus_per_node = 8
+network_gbps_per_node = 100
+on_demand_usd_per_node_hour = 24
+spot_usd_per_node_hour = 13
+max_nodes = 8
+
+[[offers]]
+instance = "b200"
+gpu = "b200"
+gpus_per_node = 8
+network_gbps_per_node = 3200
+on_demand_usd_per_node_hour = 60
+max_nodes = 6
+
+[[offers]]
+instance = "old"
+gpu = "h200-sxm"
+gpus_per_node = 8
+network_gbps_per_node = 3200
+on_demand_usd_per_node_hour = 1
+status = "stale"
+
+[[offers]]
+instance = "gone"
+gpu = "b300"
+gpus_per_node = 8
+network_gbps_per_node = 3200
+spot_usd_per_node_hour = 1
+status = "withdrawn"
+"#;
+const JOB: &str =
+    "--model llama3-8b --tokens 50B --set workload.global_batch=480 --provider shop.toml";
+
+fn shop() -> Folder {
+    let folder = Folder::new();
+    folder.write("shop.toml", SHOP);
+    folder
+}
+
+/// Every size, tier and policy that the shop really sells.
+fn brute_force(folder: &Folder, goal: &str) -> Vec<Value> {
+    let policies = if goal.contains("deadline") { ",deadline" } else { "" };
+    let sweeps = [
+        "--vary topology=h100,b200".into(),
+        format!("--on 8xh100 --tier spot --vary policy=wait,failover,fallback,elastic{policies}"),
+    ];
+    let sweep = |flags: &String| {
+        let all =
+            folder.json(&format!("sweep {JOB} {goal} --trials 2000 {flags} --vary gpus=8..64:8"));
+        results(&all).to_vec()
+    };
+    sweeps.iter().flat_map(sweep).filter(|result| result["feasible"] == true).collect()
+}
+
+#[test]
+fn the_plan_agrees_with_brute_force() {
+    let folder = shop();
+    type Measure = fn(&Value) -> f64;
+    let cost: Measure = |it| number(it, "cost_usd.mean");
+    let hours: Measure = |it| number(it, "wall_clock_h.mean");
+    let both: Measure = |it| number(it, "cost_usd.mean") + 100.0 * number(it, "wall_clock_h.mean");
+    for (goal, worth, chance, value) in [
+        ("--deadline 20d", "", "p_on_time", cost),
+        ("--deadline 3d", "", "p_on_time", cost),
+        ("--deadline 20h", "", "p_on_time", cost),
+        ("--budget 4800", "", "p_in_budget", hours),
+        ("--deadline 20d", "--usd-per-day 2400", "p_on_time", both),
+    ] {
+        let goal = &format!("{goal} --set checkpoint.interval=30min");
+        let (plan, all) =
+            (folder.result(&format!("plan {JOB} {goal} {worth}")), brute_force(&folder, goal));
+        let best = |share: f64| {
+            let meeting = all.iter().filter(|result| number(result, chance) >= share);
+            meeting.map(value).fold(f64::INFINITY, f64::min)
+        };
+        assert!(number(&plan, chance) >= 0.95, "{goal}");
+        let range = 0.985 * best(0.94)..1.02 * best(0.965);
+        assert!(range.contains(&value(&plan)), "{goal}: {} is not in {range:?}", value(&plan));
+    }
+}
+
+#[test]
+fn the_checkpoint_interval_is_as_good_as_any() {
+    let (folder, job) = (shop(), format!("{JOB} --deadline 20d --on 8xh100 --tier spot"));
+    let plan = folder.result(&format!("plan {job} --policy failover"));
+    let vary = "--set policy=failover --vary checkpoint.interval=5min..3h:x1.5 --trials 3000";
+    let all = folder.json(&format!("sweep {job} {vary}"));
+    let best = results(&all).iter().map(|it| number(it, "cost_usd.mean")).fold(f64::MAX, f64::min);
+    assert_near(number(&plan, "cost_usd.mean"), best, 0.015);
+}
+
+#[test]
+fn only_what_can_be_bought_is_shown() {
+    let answer = shop().json(&format!("plan {JOB} --deadline 30h"));
+    for result in results(&answer) {
+        let cluster = &result["scenario"]["cluster"];
+        let most =
+            [("h100", 64.0), ("b200", 48.0)].into_iter().find(|it| cluster["topology"] == it.0);
+        assert!(number(cluster, "gpus") <= most.unwrap().1);
+        assert_eq!(result["scenario"]["workload"]["global_batch"], 480);
+    }
+    assert!(
+        shop()
+            .error(&format!("plan {JOB} --deadline 9d --gpu h200"), 1)
+            .contains("no current offer")
+    );
+}
+
+#[test]
+fn a_saved_plan_runs_to_the_same_figures_and_holds_on_other_luck() {
+    let folder = shop();
+    for file in ["plan.toml", "plan.json"] {
+        let plan = folder.result(&format!("plan {JOB} --deadline 3d --save {file}"));
+        let again = folder.result(&format!("run {file}"));
+        assert_eq!(
+            (&again["cost_usd"], &again["p_on_time"]),
+            (&plan["cost_usd"], &plan["p_on_time"])
+        );
+    }
+    assert!(number(&folder.result("run plan.toml --seed 77"), "p_on_time") >= 0.945);
+    assert!(folder.read("plan.toml").contains("#   --global-batch-size 480"));
+}
+
+#[test]
+fn the_plan_is_the_same_on_any_thread_count_and_fits_a_terminal() {
+    let (folder, command) =
+        (shop(), format!("plan {JOB} --deadline 3d --budget 9000 --trials 1000"));
+    let table = folder.text(&format!("{command} --threads 1"));
+    assert_eq!(folder.text(&format!("{command} --threads 7")), table);
+    assert_fits_a_terminal(&table);
+}
+
+#[test]
+fn along_the_frontier_sooner_is_dearer() {
+    let answer = shop().json(&format!("plan {JOB} --deadline 3d --tier on-demand"));
+    let options = answer["plan"]["options"].as_array().unwrap().iter();
+    let point = |option: &Value| (number(option, "hours"), number(option, "cost_usd"));
+    let mut points: Vec<_> = options.filter(|it| it["on_frontier"] == true).map(point).collect();
+    points.sort_by(|a, b| a.0.total_cmp(&b.0));
+    assert!(points.len() >= 3 && points.is_sorted_by(|a, b| a.1 >= b.1), "{points:?}");
+}
+
+#[test]
+fn restrictions_hold() {
+    let flags =
+        "--deadline 20d --topology h100 --tier spot --policy failover --min-gpus 24 --max-gpus 40";
+    for result in results(&shop().json(&format!("plan {JOB} {flags}"))) {
+        assert!((24.0..=40.0).contains(&number(result, "gpus")));
+        assert_says(&result["name"], "xH100 shop spot failover");
+    }
+}
+
+#[test]
+fn the_nearest_miss_names_a_deadline_that_would_do_and_saves_nothing() {
+    let folder = shop();
+    let missed = folder.json(&format!("plan {JOB} --deadline 2h --save plan.toml"));
+    assert_eq!(missed["plan"]["meets_goal"], false);
+    assert_says(&missed["results"][0]["name"], "48xB200");
+    assert!(!folder.path("plan.toml").exists());
+    let text = missed["plan"]["text"].as_str().unwrap();
+    let hours: f64 =
+        text.split("a deadline of ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    let meets = |hours: f64| {
+        folder.json(&format!("plan {JOB} --deadline {hours}h"))["plan"]["meets_goal"] == true
+    };
+    assert!(meets(1.01 * hours) && !meets(0.97 * hours), "{text}");
+}
+
+#[test]
+fn a_model_that_fits_nothing_says_why() {
+    let answer = shop().json("plan --model 2T --tokens 1B --provider shop.toml --deadline 9d");
+    assert_eq!(answer["plan"]["meets_goal"], false);
+    assert_says(&answer["plan"]["text"], "does not fit");
+}
+
+#[test]
+fn a_budget_alone_buys_as_many_tokens_as_it_can() {
+    let (folder, job) =
+        (shop(), "plan --model llama3-8b --provider shop.toml --budget 5000 --deadline 5d");
+    let answer = folder.json(job);
+    assert!(number(&answer["results"][0], "p_in_budget") >= 0.95);
+    let more = (1.06 * number(&answer, "plan.tokens")).round();
+    assert_eq!(folder.json(&format!("{job} --tokens {more}"))["plan"]["meets_goal"], false);
+}
+
+#[test]
+fn a_reservation_gets_a_term_and_its_chance_of_overrun() {
+    let flags = "--provider aws --tier reserved --topology h100 --deadline 20d";
+    let answer = Folder::new().json(&format!("plan --model llama3-8b --tokens 100B {flags}"));
+    let result = &answer["results"][0];
+    assert_says(&answer["plan"]["text"], "Reserve ");
+    assert!(result["scenario"]["market"]["term"].is_string());
+    let late = number(result, "terms.term_h") < number(result, "wall_clock_h.p50");
+    assert_eq!(number(result, "p_overrun") > 0.5, late);
+}
+
+#[test]
+fn the_trainers_settings_are_those_of_the_layout() {
+    let arguments = |flags: &str| {
+        let job = "--model llama3-70b --tokens 10B --deadline 60d --price 20 --set layout.tp=4";
+        let answer = Folder::new().json(&format!("plan {job} {flags}"));
+        let list = answer["plan"]["launch"]["arguments"].as_array().unwrap().iter();
+        Value::from(list.map(|it| it.as_str().unwrap()).collect::<Vec<_>>().join(" "))
+    };
+    let megatron =
+        arguments("--on 192xh100 --set layout.pp=6 --set layout.vpp=1 --set layout.cp=1");
+    assert_says(&megatron, "--tensor-model-parallel-size 4 --pipeline-model-parallel-size 6");
+    assert_says(&megatron, "layout 'Et*12|t*14|t*14|t*14|t*14|t*12L'");
+    let hybrid =
+        "--set layout.pp=1 --set layout.cp=2 --set layout.zero=3 --set layout.shard_group=16";
+    let torchtitan = arguments(&format!("--on 256xh100 --stack torchtitan {hybrid}"));
+    assert_says(&torchtitan, "replicate_degree 4 --parallelism.data_parallel_shard_degree 8");
+}
+
+#[test]
+fn a_run_in_progress_is_planned_on_what_is_left() {
+    let folder = shop();
+    let job = "plan --model llama3-8b --provider shop.toml --tier on-demand";
+    let rest =
+        format!("{job} --set workload.steps=9000 --steps-done 6000 --elapsed 4d --deadline 5d");
+    let fresh = format!("{job} --set workload.steps=3000 --deadline 1d");
+    let cost = |command: &str| number(&folder.result(command), "cost_usd.mean");
+    assert_near(cost(&rest), cost(&fresh), 0.01);
+}
+
+#[test]
+fn a_search_that_makes_no_sense_is_refused() {
+    for (flags, words) in [
+        ("", "needs a goal"),
+        ("--deadline 9d --confidence 95", "--confidence"),
+        ("--deadline 9d --set step.time=2s", "holds for one cluster"),
+        ("--deadline 9d --price 20", "--topology"),
+        ("--deadline 9d --gpu h10", "did you mean"),
+        ("--deadline 9d --on 8xh100 --max-gpus 64", "given twice"),
+        ("--deadline 9d --min-gpus 64 --max-gpus 8", "--max-gpus"),
+        ("--deadline 9d --set checkpoint.save=never", "checkpoint.save"),
+    ] {
+        let message = shop().error(&format!("plan {JOB} {flags}"), 2);
+        assert!(message.contains(words), "{flags}: {message}");
+    }
+}
