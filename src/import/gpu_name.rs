@@ -50,8 +50,7 @@ pub fn recognise(text: &str, memory_gb: Option<f64>) -> Option<Recognised> {
     let text: String = text.to_lowercase().chars().take(LONGEST_NAME).collect();
     let words: Vec<_> =
         text.split(|c: char| !c.is_alphanumeric()).filter(|w| !w.is_empty()).collect();
-    let joined = words.concat();
-    let form = FORMS.into_iter().rev().find(|form| joined.contains(form));
+    let form = form(&text);
     let form =
         form.or(words.iter().any(|word| ["hbm3", "hgx", "dgx"].contains(word)).then_some("sxm"));
     let mut fitting: Vec<_> = KNOWN.iter().filter(|known| mentions(&words, &known.model)).collect();
@@ -66,6 +65,12 @@ pub fn recognise(text: &str, memory_gb: Option<f64>) -> Option<Recognised> {
         .iter()
         .max_by_key(|known| (known.is_usual, known.form == Some("sxm"), known.memory_gb as u32))?;
     Some(Recognised { name: likeliest.name, is_certain: fitting.len() == 1 })
+}
+
+/// The form that `text` mentions. NVL cards are PCIe cards too, so that word counts first.
+pub fn form(text: &str) -> Option<&'static str> {
+    let text = text.to_lowercase().replace("pci-e", "pcie");
+    FORMS.into_iter().rev().find(|form| text.contains(form))
 }
 
 /// Whether the model's name starts at a word, however it is spaced, and no digit runs on from it.

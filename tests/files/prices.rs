@@ -46,7 +46,10 @@ fn a_price_history_is_averaged_over_time_for_linux_alone() {
     };
     let as_json = json!({"SpotPriceHistory": text.lines().map(entry).collect::<Vec<_>>()});
     let by_id = text.replace("SPOTPRICEHISTORY\tus-west-2a", "usw2-az1");
-    for form in [&text, &as_json.to_string(), &text.replace('\t', "   "), &by_id] {
+    let frame = format!(",Zone,Type,System,Price,Time\n{}", text.replace("SPOTPRICEHISTORY", "7"));
+    for form in
+        [&frame.replace('\t', ","), &text, &as_json.to_string(), &text.replace('\t', "   "), &by_id]
+    {
         assert_eq!(offers(form, ""), expected, "{form}");
         assert_eq!(
             with_input(form).json("import prices input")["offers"][0]["region"],
@@ -67,6 +70,7 @@ fn quotes_read_alike_however_the_sheet_is_laid_out() {
     for sheet in [
         "gpu,gpus_per_node,usd_per_node_hour,spot_usd_per_node_hour\nh100-sxm,8,19.2,12",
         "Our quotes\n\nGPU Type;GPUs;$/GPU-hr;Spot $/GPU-hr\nH100 SXM5;8;2,40;1,50\n;;;\nTotal;8;2,40;",
+        "Model,GPU,Count,Rate,Spot,Spot interruption rate,Per month\nHGX,h100-sxm,8,19.2,12,5,9000",
         "GPU\tOnDemandPrice\tSpotPrice\n8x H100 HGX\t$19.20/hr\t12 USD",
     ] {
         assert_eq!(offers(sheet, ""), expected, "{sheet}");
@@ -88,6 +92,7 @@ fn wrong_quotes_name_their_line_and_column() {
         ("gpu,gpus,usd_per_node_hour\nH100,8,€30", "US dollars"),
         ("gpu,gpus,usd_per_node_hour\nH100,8,\"1,234\"", "decimals or thousands"),
         ("gpu,gpus,usd per month\nH100,8,15000", "no column of US dollars an hour"),
+        ("gpu,gpus,cost\nH100,8,15000", "too high to be for an hour"),
         ("gpu,gpus,price,date\nH100,8,30,01/02/2026", "the day or the month"),
     ] {
         assert_says(&with_input(sheet).error("import prices input", 1), cause);

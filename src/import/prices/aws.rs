@@ -117,7 +117,12 @@ fn columns(cells: &[&str]) -> Option<Start> {
             }
             _ if region(&lower).is_some() => "zone",
             _ if files::moment(cell).is_some() || cell.contains(':') => "time",
-            _ if cell.trim_start_matches('$').replace(',', ".").parse::<f64>().is_ok() => "price",
+            // A whole number is more likely the index of a data frame.
+            _ if cell.contains(['.', ','])
+                && cell.trim_start_matches('$').replace(',', ".").parse::<f64>().is_ok() =>
+            {
+                "price"
+            }
             _ => "",
         };
         columns.push(if columns.iter().any(|taken| taken == role) {

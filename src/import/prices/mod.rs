@@ -1,6 +1,7 @@
 //! Price lists, as a provider file.
 
 mod aws;
+mod headings;
 mod quotes;
 mod skypilot;
 
@@ -13,7 +14,7 @@ use super::{file_name, gpu_name};
 use crate::catalog;
 use crate::error::{Error, Result, within};
 use crate::files::{self, Row};
-use crate::hardware::NetworkKind;
+use crate::hardware::{Network, NetworkKind};
 use crate::market::{Offer, Provider};
 use crate::names::{self, named_enum};
 use crate::units::Gbps;
@@ -141,6 +142,13 @@ pub fn prices(name: &str, text: &str, hints: &PriceHints) -> Result<Prices> {
             .network_gbps_per_node
             .or(rate)
             .or(same.and_then(|same| same.network_gbps_per_node));
+        if offer.network == Some(NetworkKind::Tcp) && offer.network_gbps_per_node.is_none() {
+            offer.network_gbps_per_node = Some(Network::default().gbps_per_node);
+            found.remark(
+                "Taken to have an ordinary server's network, as no rate is stated",
+                &offer.instance,
+            );
+        }
         offer.source = file_name(name).into();
         if offer.date.is_empty() {
             offer.date = "undated".into();

@@ -2,110 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::headings::{Headings, PriceColumn, Words};
 use super::{Basis, Found, PriceHints, price};
 use crate::error::{Error, Result, within};
-use crate::files::{Row, Start, Table, column_name};
+use crate::files::{Row, Start, Table};
 use crate::hardware::{NetworkKind, Topology};
-use crate::import::{median, rounded};
+use crate::import::{gpu_name, median, rounded};
 use crate::market::{Offer, Provider, Tier};
 use crate::names;
 use crate::units::{Gbps, split_number};
 
-/// Each column that is read, with its headings, without spaces.
-const HEADINGS: [(&str, &[&str]); 12] = [
-    ("gpu", &["gpu", "gputype", "gpumodel", "gpuname", "accelerator", "card", "hardware", "model"]),
-    (
-        "gpus_per_node",
-        &[
-            "gpuspernode",
-            "gpusnode",
-            "gpus",
-            "gpucount",
-            "numgpus",
-            "ngpus",
-            "count",
-            "gpusperinstance",
-            "gpusperserver",
-            "gpuspermachine",
-        ],
-    ),
-    ("gpu_memory", &["gpumemory", "gpumemorygb", "vram", "vramgb"]),
-    ("provider", &["provider", "vendor", "cloud", "supplier", "company"]),
-    ("instance", &["instance", "instancetype", "machine", "machinetype", "sku", "name", "offer"]),
-    ("region", &["region", "location", "datacenter", "zone"]),
-    ("tier", &["tier", "terms", "term", "pricing", "pricetype", "billing", "type"]),
-    ("network", &["network", "interconnect", "fabric"]),
-    ("network_gbps", &["networkgbps", "networkgbpspernode", "gbps", "gbpspernode", "networkspeed"]),
-    ("max_nodes", &["maxnodes", "nodes"]),
-    ("date", &["date", "quoted", "quotedate", "asof"]),
-    ("currency", &["currency"]),
-];
-const PRICE_WORDS: [&str; 12] = [
-    "price", "usd", "rate", "cost", "hour", "hourly", "hr", "spot", "demand", "ondemand",
-    "reserved", "eur",
-];
-/// A price for something else, for another span of time, or in other money.
-const OTHER_PRICES: [&str; 20] = [
-    "month", "monthly", "mo", "day", "daily", "week", "annual", "minute", "second", "eur", "gbp",
-    "chf", "cad", "inr", "cny", "jpy", "storage", "egress", "total", "discount",
-];
-
-/// A column of prices, and what its heading says of them.
-struct PriceColumn {
-    name: String,
-    tier: Option<Tier>,
-    basis: Option<Basis>,
-}
-
-fn words_of(text: &str) -> Vec<String> {
-    // A capital after a small letter starts a word, as in `PricePerHour`.
-    let starts_word =
-        |at: usize, c: char| c.is_uppercase() && text[..at].ends_with(char::is_lowercase);
-    let spaced = text
-        .char_indices()
-        .flat_map(|(at, c)| starts_word(at, c).then_some(' ').into_iter().chain([c]));
-    column_name(&spaced.collect::<String>()).split('_').map(String::from).collect()
-}
-
-fn has(words: &[String], wanted: &[&str]) -> bool {
-    words.iter().any(|word| wanted.contains(&word.as_str()))
-}
-
-fn tier_of(words: &[String]) -> Option<Tier> {
-    match () {
-        () if has(words, &["spot", "preemptible", "interruptible"]) => Some(Tier::Spot),
-        () if has(words, &["reserved", "committed", "commit", "contract"]) => Some(Tier::Reserved),
-        () => has(words, &["demand", "ondemand", "hourly", "payg"]).then_some(Tier::OnDemand),
-    }
-}
-
-fn price_column(heading: &str) -> Option<PriceColumn> {
-    let words = words_of(heading);
-    let is_node = has(&words, &["node", "instance", "machine", "server"]);
-    let basis = has(&words, &["gpu"]).then_some(Basis::Gpu).or(is_node.then_some(Basis::Node));
-    let column = PriceColumn { name: column_name(heading), tier: tier_of(&words), basis };
-    (has(&words, &PRICE_WORDS) && !has(&words, &OTHER_PRICES)).then_some(column)
-}
+/// A price this many times the usual one is for a day or a month.
+const TOO_DEAR: f64 = 15.0;
 
 pub fn read(name: &str, text: &str, hints: &PriceHints) -> Result<Option<Found>> {
-    let (mut columns, mut unread) = (Vec::new(), Vec::new());
+    let mut headings = Headings::default();
     let header = |cells: &[&str]| {
-        let role = |cell: &str| {
-            let bare = column_name(cell).replace('_', "");
-            HEADINGS.iter().find(|(_, headings)| headings.contains(&&*bare)).map(|(role, _)| *role)
-        };
-        let others =
-            || cells.iter().copied().filter(|cell| role(cell).is_none() && !cell.is_empty());
-        columns = others().filter_map(price_column).collect();
-        unread = others().filter(|cell| price_column(cell).is_none()).map(String::from).collect();
-        let names: Vec<_> = cells
-            .iter()
-            .map(|cell| role(cell).map_or_else(|| column_name(cell), String::from))
-            .collect();
-        (names.iter().any(|name| name == "gpu") && others().count() > 0)
-            .then_some(Start::Header(names))
+        headings = Headings::of(cells)?;
+        Some(Start::Header(headings.names.clone()))
     };
     let Some(table) = Table::find(name, text, header)? else { return Ok(None) };
+    let Headings { prices: columns, unread, .. } = headings;
     if columns.is_empty() {
         let remedy = "head one usd_per_node_hour or usd_per_gpu_hour, \
              converting other money or spans of time";
@@ -192,9 +109,7 @@ impl Sheet {
             return Ok(None);
         };
         let memory = row.text("gpu_memory").and_then(split_number).map(|(gigabytes, _)| gigabytes);
-        let form = row.text("instance").unwrap_or_default().to_lowercase();
-        let form =
-            ["sxm", "pcie", "nvl"].into_iter().find(|word| form.contains(word)).unwrap_or_default();
+        let form = row.text("instance").and_then(gpu_name::form).unwrap_or_default();
         let Some(gpu) = self.found.gpu(label, format!("{label} {form}").trim(), memory) else {
             return Ok(None);
         };
@@ -263,10 +178,8 @@ impl Sheet {
         Ok(Some(offer))
     }
 
-    /// Refuses prices that were taken as a node's but are nearer to what one such GPU usually
-    /// costs.
+    /// Refuses prices that were taken as a node's for an hour but are far from the usual ones.
     fn check_basis(&mut self) -> Result<()> {
-        self.unstated.retain(|(_, count, _)| *count > 1);
         if self.unstated.is_empty() {
             return Ok(());
         }
@@ -275,16 +188,21 @@ impl Sheet {
         let each =
             |offer: &Offer| Some(offer.price(Tier::OnDemand)? / f64::from(offer.gpus_per_node));
         let usual = |gpu| median(listed.iter().filter(|offer| offer.gpu == gpu).filter_map(each));
-        // Halfway between the usual prices of a GPU and of a node, and lower, as quotes undercut
-        // lists.
-        let doubt = |&(gpu, count, usd): &(_, u32, f64)| {
-            Some(usd / (0.5 * usual(gpu)? * f64::from(count).sqrt()))
-        };
-        if median(self.unstated.iter().filter_map(doubt)).is_some_and(|ratio| ratio < 1.0) {
-            return Err(Error::new(
-                "does not say whether prices are for a GPU or a node, and they are low for a node",
-            )
-            .remedy("use --per gpu or --per node"));
+        // Each price over the usual one of so many GPUs.
+        let ratios = self.unstated.iter().filter_map(|&(gpu, count, usd)| {
+            Some((f64::from(count), usd / (usual(gpu)? * f64::from(count))))
+        });
+        let ratios: Vec<_> = ratios.collect();
+        if median(ratios.iter().map(|(_, ratio)| *ratio)).is_some_and(|ratio| ratio > TOO_DEAR) {
+            return Err(Error::new("has prices that are too high to be for an hour")
+                .remedy("convert them, and head their column usd_per_node_hour"));
+        }
+        // Halfway from a GPU's price to a node's, and lower, as quotes undercut lists.
+        let several = ratios.iter().filter(|(count, _)| *count > 1.0);
+        if median(several.map(|(count, ratio)| ratio * count.sqrt())).is_some_and(|at| at < 0.5) {
+            let cause =
+                "does not say whether prices are a GPU's or a node's, and they are low for a node";
+            return Err(Error::new(cause).remedy("use --per gpu or --per node"));
         }
         for column in self.columns.iter().filter(|column| column.basis.is_none()) {
             self.found.remark(
@@ -305,29 +223,27 @@ fn count_in(label: &str) -> Option<u32> {
 
 fn tier(row: &Row) -> Result<Tier> {
     let Some(terms) = row.text("tier") else { return Ok(Tier::OnDemand) };
-    tier_of(&words_of(terms)).ok_or_else(|| {
+    Words::of(terms).tier().ok_or_else(|| {
         names::unknown("tier", terms, &["on-demand", "spot", "reserved"]).for_key("tier")
     })
 }
 
 fn network(row: &Row) -> Result<(Option<NetworkKind>, Option<Gbps>)> {
     let kind = |text: &str| {
-        let words = words_of(&text.to_lowercase());
-        match () {
-            () if has(&words, &["ib", "ndr", "hdr", "xdr", "edr"]) => {
-                Ok(Some(NetworkKind::Infiniband))
-            }
-            () if has(&words, &["none", "no"]) => Ok(None),
+        let kinds = [
+            ("infiniband ib ndr hdr xdr edr", Some(NetworkKind::Infiniband)),
+            ("roce rocev2", Some(NetworkKind::Roce)),
+            ("efa", Some(NetworkKind::Efa)),
+            ("tcpx tcpxo", Some(NetworkKind::Ethernet)),
             // On a quote this is plain Ethernet, not the kind that reaches GPU memory.
-            () if words == ["ethernet"] => Ok(Some(NetworkKind::Tcp)),
-            () => NetworkKind::ALL
-                .iter()
-                .copied()
-                .find(|kind| words.iter().any(|word| word.starts_with(kind.name())))
-                .map_or_else(|| text.parse(), Ok)
-                .map(Some)
-                .map_err(|error| error.for_key("network")),
-        }
+            ("ethernet tcp", Some(NetworkKind::Tcp)),
+            ("none no nvlink nvswitch pcie", None),
+        ];
+        let words = Words::of(&text.to_lowercase());
+        let found = kinds.into_iter().find(|(known, _)| words.has(known));
+        found
+            .map_or_else(|| text.parse().map(Some), |(_, kind)| Ok(kind))
+            .map_err(|error: Error| error.for_key("network"))
     };
     let rate = row
         .number("network_gbps")

@@ -1,11 +1,11 @@
 //! A `vms.csv` of SkyPilot's catalog: a row for each instance type and zone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Found, Instance, PriceHints, instance, price};
 use crate::error::{Error, Result, within};
 use crate::files::{Row, Start, Table, column_name};
-use crate::import::{median, rounded};
+use crate::import::{gpu_name, median, rounded};
 use crate::market::Offer;
 use crate::units::{GIB, split_number};
 
@@ -56,6 +56,14 @@ pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
             Ok(())
         };
         read().map_err(|error: Error| error.at(row.place()))?;
+    }
+    let is_hosted = |part: &str| {
+        let mut parts = zones.keys().filter_map(|(name, ..)| instance(name)?.2.as_ref());
+        parts.any(|hosted| hosted.eq_ignore_ascii_case(part))
+    };
+    let parts: BTreeSet<_> = attached.keys().map(|(part, ..)| part).collect();
+    for part in parts.into_iter().filter(|part| !is_hosted(part)) {
+        found.remark("Left out, as no known machine type is priced with them", part);
     }
     for ((instance, region, gpu, gpus_per_node), zones) in zones {
         let tier =
@@ -109,10 +117,12 @@ fn gpus(row: &Row, name: &str, found: &mut Found) -> Result<Option<(&'static str
     let gib = size.map(|size| if size < 1024.0 { size } else { size * (1 << 20) as f64 / GIB });
     let is_sum = name.to_lowercase().starts_with(&format!("{count}x-"));
     let memory = gib.map(|gib| if is_sum { gib / count } else { gib });
+    // In SkyPilot's names, a GPU that comes in two sizes is the smaller unless it says so.
+    let is_smaller = |(bare, _): &(&str, f64)| bare.eq_ignore_ascii_case(accelerator);
+    let memory =
+        memory.or([("A100", 40.0), ("V100", 16.0)].into_iter().find(is_smaller).map(|(_, gb)| gb));
     // The end of an instance's name may give the host's memory, which is not the GPU's.
-    let form = name.to_lowercase();
-    let form =
-        ["sxm", "pcie", "nvl"].into_iter().find(|word| form.contains(word)).unwrap_or_default();
+    let form = gpu_name::form(name).unwrap_or_default();
     let variant = if form.is_empty() && name.to_lowercase().contains("_ti-") { "ti" } else { form };
     let gpu = found.gpu(accelerator, &format!("{accelerator} {variant} {model}"), memory);
     Ok(gpu.map(|gpu| (gpu, count as u32)))

@@ -25,9 +25,13 @@ pub fn read(name: &str, text: &str) -> Result<Option<Node>> {
             .at(format!("{name}:{line}"))
     })?;
     let all = document.root();
+    // Where NVLink spans machines, the dump has them all.
+    let first_host = named(all, "cpu").next().and_then(|cpu| cpu.attribute("host_hash"));
     let of_class = |class| {
-        named(all, "pci")
-            .filter(move |pci| pci.attribute("class").is_some_and(|c| c.starts_with(class)))
+        named(all, "pci").filter(move |pci| {
+            pci.attribute("class").is_some_and(|found| found.starts_with(class))
+                && pci.ancestors().find_map(|above| above.attribute("host_hash")) == first_host
+        })
     };
     let gpus: Vec<_> = of_class("0x03").collect();
     if !(1..=MAX_GPUS_SHOWN).contains(&gpus.len()) {

@@ -1,0 +1,110 @@
+//! What the headings of a spreadsheet of quotes mean.
+
+use super::Basis;
+use crate::files::column_name;
+use crate::market::Tier;
+
+/// The columns other than prices, each with its headings: without spaces, and the surest first.
+const HEADINGS: [(&str, &str); 12] = [
+    ("gpu", "gpu gputype gpumodel gpuname accelerator card hardware model"),
+    (
+        "gpus_per_node",
+        "gpuspernode gpusnode gpusperinstance gpusperserver gpucount numgpus gpus count",
+    ),
+    ("gpu_memory", "gpumemory gpumemorygb vram vramgb"),
+    ("provider", "provider vendor cloud supplier company"),
+    ("instance", "instance instancetype machine machinetype sku offer name"),
+    ("region", "region location datacenter zone"),
+    ("tier", "tier pricetype terms term pricing billing"),
+    ("network", "network fabric interconnect"),
+    ("network_gbps", "networkgbpspernode networkgbps gbpspernode gbps networkspeed"),
+    ("max_nodes", "maxnodes nodes"),
+    ("date", "date quotedate quoted asof"),
+    ("currency", "currency"),
+];
+const HOUR_WORDS: &str = "hour hourly hr h";
+const PRICE_WORDS: &str = "price usd rate cost hour hourly hr spot demand ondemand reserved";
+/// With no hour beside them, these make a price one for another span of time.
+const OTHER_SPANS: &str = "year yearly annual month monthly mo week weekly day daily minute second";
+/// Other money, and figures that are no rent.
+const OTHER_FIGURES: &str = "eur gbp chf cad aud inr cny rmb jpy cents total discount savings percent \
+    storage egress setup fee purchase min minimum interruption eviction preemption availability notice";
+
+/// A column of prices, and what its heading says of them.
+pub struct PriceColumn {
+    pub name: String,
+    pub tier: Option<Tier>,
+    pub basis: Option<Basis>,
+}
+
+#[derive(Default)]
+pub struct Headings {
+    /// The name by which each column is read; empty for one that is not.
+    pub names: Vec<String>,
+    pub prices: Vec<PriceColumn>,
+    pub unread: Vec<String>,
+}
+
+impl Headings {
+    /// `None` unless the row heads a column of GPUs, and is more than a title.
+    pub fn of(cells: &[&str]) -> Option<Self> {
+        let bare: Vec<_> = cells.iter().map(|cell| column_name(cell).replace('_', "")).collect();
+        let mut found = Self { names: vec![String::new(); cells.len()], ..Self::default() };
+        for (role, headings) in HEADINGS {
+            let at =
+                headings.split(' ').find_map(|known| bare.iter().position(|cell| cell == known));
+            at.into_iter().for_each(|at| found.names[at] = role.into());
+        }
+        let is_left = |(cell, name): &(&&str, &mut String)| name.is_empty() && !cell.is_empty();
+        for (cell, name) in cells.iter().zip(&mut found.names).filter(is_left) {
+            match price_column(cell) {
+                Some(column) => {
+                    name.clone_from(&column.name);
+                    found.prices.push(column);
+                }
+                None => found.unread.push(cell.to_string()),
+            }
+        }
+        (cells.len() > 1 && found.names.iter().any(|name| name == "gpu")).then_some(found)
+    }
+}
+
+/// The words of a heading or a cell, in lower case.
+pub struct Words(String);
+
+impl Words {
+    pub fn of(text: &str) -> Self {
+        // A capital after a small letter starts a word, as in `PricePerHour`.
+        let mut spaced = String::new();
+        for letter in text.chars() {
+            if letter.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+                spaced.push(' ');
+            }
+            spaced.push(letter);
+        }
+        Self(column_name(&spaced.replace('%', " percent ")))
+    }
+
+    /// Whether any of the `wanted` words, which spaces divide, is among them.
+    pub fn has(&self, wanted: &str) -> bool {
+        self.0.split('_').any(|word| wanted.split(' ').any(|known| known == word))
+    }
+
+    pub fn tier(&self) -> Option<Tier> {
+        let tiers = [
+            (Tier::Spot, "spot preemptible interruptible"),
+            (Tier::Reserved, "reserved committed commit commitment contract"),
+            (Tier::OnDemand, "demand ondemand payg"),
+        ];
+        tiers.into_iter().find(|(_, words)| self.has(words)).map(|(tier, _)| tier)
+    }
+}
+
+fn price_column(heading: &str) -> Option<PriceColumn> {
+    let words = Words::of(heading);
+    let is_hourly = words.has(HOUR_WORDS) || !words.has(OTHER_SPANS);
+    let bases = [(Basis::Gpu, "gpu"), (Basis::Node, "node instance machine server")];
+    let basis = bases.into_iter().find(|(_, names)| words.has(names)).map(|(basis, _)| basis);
+    let column = PriceColumn { name: column_name(heading), tier: words.tier(), basis };
+    (words.has(PRICE_WORDS) && is_hourly && !words.has(OTHER_FIGURES)).then_some(column)
+}
