@@ -28,7 +28,8 @@ impl Document {
             let cause = format!("is larger than the limit of {MAX_DOCUMENT_MIB} MiB for settings");
             return Err(Error::new(cause).remedy("check that it is the file you meant").at(name));
         }
-        Ok(Self { name, text: super::plain(&text) })
+        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
+        Ok(Self { name, text })
     }
 
     pub fn is_json(&self) -> bool {
