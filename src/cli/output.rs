@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 use crate::files::OutputFile;
 use crate::report::text::figure;
-use crate::report::{self, CsvStyle, CsvWriter, EXCEL_ROWS, LongTable, Records};
+use crate::report::{CsvStyle, CsvWriter, EXCEL_ROWS, HtmlReport, LongTable, Records};
 use crate::study::{Answer, Forecast, Study};
 
 #[derive(ValueEnum, Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -226,7 +226,9 @@ impl Outputs {
 
     fn write_report(&self, answer: &Answer) -> Result<()> {
         let Some(file) = &self.html else { return Ok(()) };
-        file.write(|output| report::write_html(answer, &command(), self.style, output))
+        let (sensitivity, command) = (&answer.sensitivity, &command());
+        let report = HtmlReport { answer, sensitivity, command, style: self.style };
+        file.write(|output| report.write(output))
     }
 }
 

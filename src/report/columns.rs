@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::csv::CsvWriter;
 use crate::catalog::short_name;
-use crate::run::{Bucket, Trial};
+use crate::run::{Bucket, Charge, Trial};
 use crate::study::{Forecast, Sample};
 
 /// Rows that are turned into columns at once, so that a file of any length takes little memory.
@@ -139,6 +139,8 @@ fn trial_columns(trials: &[Trial], rows: Range<usize>) -> Vec<(String, Column)> 
     ];
     let buckets = || EnumMap::<Bucket, ()>::default().into_iter().map(|(bucket, ())| bucket);
     columns.extend(buckets().map(|b| (format!("{}_usd", b.name()), numbers(&|t| t.usd[b]))));
+    let charges = EnumMap::<Charge, ()>::default().into_iter().map(|(charge, ())| charge);
+    columns.extend(charges.map(|c| (format!("{}_usd", c.name()), numbers(&|t| t.charges[c]))));
     columns.extend(buckets().map(|b| (format!("{}_h", b.name()), numbers(&|t| t.time[b].hours()))));
     columns
 }

@@ -48,7 +48,7 @@ impl<W: Write> CsvWriter<W> {
             self.cell.push(b'\'');
         }
         self.cell.extend(text.bytes());
-        Ok(self.writer.write_field(&self.cell)?)
+        self.writer.write_field(&self.cell).map_err(cause)
     }
 
     /// In full precision. What is not finite is unknown.
@@ -67,7 +67,7 @@ impl<W: Write> CsvWriter<W> {
 
     pub fn end_row(&mut self) -> io::Result<()> {
         self.rows += 1;
-        Ok(self.writer.write_record(None::<&[u8]>)?)
+        self.writer.write_record(None::<&[u8]>).map_err(cause)
     }
 
     /// The rows written so far, the header included.
@@ -89,6 +89,14 @@ impl<W: Write> CsvWriter<W> {
         if self.style == CsvStyle::DecimalComma {
             self.cell.iter_mut().filter(|byte| **byte == b'.').for_each(|point| *point = b',');
         }
-        Ok(self.writer.write_field(&self.cell)?)
+        self.writer.write_field(&self.cell).map_err(cause)
+    }
+}
+
+/// The crate's own conversion hides the kind, by which a closed pipe or a full disk is known.
+fn cause(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        _ => error.into(),
     }
 }

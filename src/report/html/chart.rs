@@ -8,6 +8,9 @@ const COLORS: [&str; 12] = [
     "#44546a", "#a6b727", "#b2182b", "#9aa5b1",
 ];
 
+/// For what is only background.
+pub const FAINT: &str = "#aab4be";
+
 pub fn color(index: usize) -> &'static str {
     COLORS[index % COLORS.len()]
 }
@@ -22,8 +25,12 @@ pub enum Kind {
     /// Points joined by lines.
     Line,
     Points,
+    /// A point that stands out.
+    Star,
     /// Horizontal bars, each from its `base` and `x` long, in the row with the index `y`.
     Bars,
+    /// Thin bars, under those of their row.
+    Strips,
 }
 
 #[derive(Serialize, Clone, Copy, PartialEq, Default)]
@@ -42,11 +49,13 @@ pub struct Axis {
     pub title: String,
     pub unit: Unit,
     pub logarithmic: bool,
+    /// The places to label, with their labels; round numbers by default.
+    pub ticks: Vec<(f64, String)>,
 }
 
 impl Axis {
     pub fn new(title: impl Into<String>, unit: Unit) -> Self {
-        Self { title: title.into(), unit, logarithmic: false }
+        Self { title: title.into(), unit, ..Self::default() }
     }
 
     pub fn logarithmic(self) -> Self {
@@ -103,7 +112,8 @@ pub struct Chart {
 }
 
 impl Chart {
-    pub fn new(title: impl Into<String>, x: Axis, y: Axis, series: Vec<Series>) -> Self {
+    pub fn new(title: impl Into<String>, x: Axis, y: Axis, mut series: Vec<Series>) -> Self {
+        series.retain(|series| !series.x.is_empty());
         Self { title: title.into(), x, y, series, ..Self::default() }
     }
 
@@ -126,10 +136,10 @@ impl Chart {
     }
 
     /// Adds a bar to the last row.
-    pub fn bar(&mut self, (name, color): Part, start: f64, length: f64) {
+    pub fn bar(&mut self, kind: Kind, (name, color): Part, start: f64, length: f64) {
         let known = self.series.iter().position(|series| series.name == name);
         let index = known.unwrap_or_else(|| {
-            self.series.push(Series::new(Kind::Bars, name, color, []));
+            self.series.push(Series::new(kind, name, color, []));
             self.series.len() - 1
         });
         let series = &mut self.series[index];
@@ -138,18 +148,19 @@ impl Chart {
         series.y.push((self.rows.len() - 1) as f64);
     }
 
-    /// Adds a row with its parts end to end.
+    /// Adds a row with its parts end to end. Negative ones go left from zero.
     pub fn stack<'a>(&mut self, row: String, parts: impl IntoIterator<Item = (Part<'a>, f64)>) {
         self.rows.push(row);
-        let mut start = 0.0;
-        for (part, amount) in parts.into_iter().filter(|(_, amount)| *amount > 0.0) {
-            self.bar(part, start, amount);
-            start += amount;
+        let (mut below, mut above) = (0.0, 0.0);
+        for (part, amount) in parts.into_iter().filter(|(_, amount)| *amount != 0.0) {
+            let end = if amount < 0.0 { &mut below } else { &mut above };
+            self.bar(Kind::Bars, part, *end, amount);
+            *end += amount;
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.series.iter().all(|series| series.x.is_empty())
+        self.series.is_empty()
     }
 }
 

@@ -3,14 +3,15 @@
 //! Each module below turns one side of an answer into the parts of a [`page`], which one template
 //! renders. Trials are summarised here, so the file's size does not depend on their number.
 
-#![allow(dead_code, reason = "the charts of sweeps and timelines follow")]
-
 mod chart;
+mod drivers;
 mod odds;
 mod page;
+mod plan;
 mod spending;
 mod step;
 mod summary;
+mod sweep;
 mod timeline;
 
 use std::io::{self, Write};
@@ -22,40 +23,63 @@ use serde_json::Value;
 use self::page::Page;
 use super::csv::{CsvStyle, CsvWriter};
 use super::text::figure;
-use crate::study::{Answer, Forecast, RunSummary};
+use crate::study::{Answer, Effect, Forecast, RunSummary};
 
 /// More options than this make a chart unreadable, so the rest stand only in the tables.
 const OPTIONS_DRAWN: usize = 8;
 
-/// Writes the report of an answer. `command` is shown as the way to reproduce it.
-pub fn write_html(
-    answer: &Answer,
-    command: &str,
-    style: CsvStyle,
-    mut output: impl Write,
-) -> io::Result<()> {
-    let mut page = page_of(answer);
-    page.sections.retain(|section| !section.is_empty());
-    let page = Page { command: command.into(), version: env!("CARGO_PKG_VERSION"), ..page };
-    output.write_all(render(&page, style).map_err(io::Error::other)?.as_bytes())
+/// A report on an answer.
+#[derive(Debug, Clone, Copy)]
+pub struct HtmlReport<'a> {
+    /// What was found.
+    pub answer: &'a Answer,
+    /// The inputs that move its leading result most; may be empty.
+    pub sensitivity: &'a [Effect],
+    /// Shown as the way to reproduce it.
+    pub command: &'a str,
+    /// For the tables' downloads.
+    pub style: CsvStyle,
 }
 
-fn page_of(answer: &Answer) -> Page {
-    let results = &answer.results;
-    let options = Choice::all(results);
-    if options.is_empty() {
-        return step::page(results);
+impl HtmlReport<'_> {
+    /// Writes the whole page.
+    pub fn write(self, mut output: impl Write) -> io::Result<()> {
+        let mut page = self.page();
+        page.sections.retain(|section| !section.is_empty());
+        (page.command, page.version) = (self.command.into(), env!("CARGO_PKG_VERSION"));
+        output.write_all(render(&page, self.style).map_err(io::Error::other)?.as_bytes())
     }
-    let drawn = &options[..options.len().min(OPTIONS_DRAWN)];
-    let clock = Clock::for_options(drawn);
-    let sections = vec![
-        odds::distributions(drawn, clock),
-        odds::chances(drawn, clock),
-        summary::options(results),
-        spending::section(drawn, clock),
-        timeline::trials(drawn, clock),
-    ];
-    Page { sections, ..summary::page(answer, &options) }
+
+    fn page(self) -> Page {
+        let Answer { results, verdict, plan, varied_keys, break_even, .. } = self.answer;
+        let options = Choice::all(results);
+        if let Some(keys) = varied_keys {
+            return sweep::page(keys, results, &options);
+        }
+        let best = verdict.as_ref().map_or(0, |verdict| verdict.best);
+        let Some(leader) = options.iter().find(|it| it.index == best).or(options.first()) else {
+            return step::page(results);
+        };
+        let (mut page, drawn) = match plan {
+            Some(plan) => (plan::page(plan, results, leader), vec![*leader]),
+            None => {
+                let drawn = Choice::leading(&options, best);
+                (summary::page(self.answer, &options, &drawn), drawn)
+            }
+        };
+        let clock = Clock::for_options(&drawn);
+        page.sections.extend([odds::distributions(&drawn, clock), odds::chances(&drawn, clock)]);
+        page.sections.extend(plan.is_none().then(|| summary::options(results)));
+        page.sections.extend([
+            drivers::break_even(break_even),
+            spending::section(&drawn, clock),
+            spending::months(&drawn),
+            timeline::trials(&drawn, clock),
+            drivers::spread(&drawn),
+            drivers::sensitivity(self.sensitivity, leader, clock),
+        ]);
+        page
+    }
 }
 
 fn render(page: &Page, style: CsvStyle) -> Result<String, minijinja::Error> {
@@ -97,19 +121,36 @@ struct Choice<'a> {
 
 impl<'a> Choice<'a> {
     fn all(results: &'a [Forecast]) -> Vec<Self> {
-        let ran = results.iter().enumerate().filter_map(|(i, r)| Some((i, r, r.run.as_ref()?)));
-        let choice = |(position, (index, result, run))| Self {
-            index,
-            result,
-            run,
-            color: chart::color(position),
+        let choice = |(index, result): (usize, &'a Forecast)| {
+            Some(Self { index, result, run: result.run.as_ref()?, color: chart::color(0) })
         };
-        ran.enumerate().map(choice).collect()
+        results.iter().enumerate().filter_map(choice).collect()
+    }
+
+    /// As many as a chart takes: the best, then the cheapest, in the order asked.
+    fn leading(options: &[Self], best: usize) -> Vec<Self> {
+        let mut leading = options.to_vec();
+        let cost = |it: &Self| it.run.cost_usd.p50.unwrap_or(f64::INFINITY);
+        leading.sort_by(|a, b| {
+            (a.index != best).cmp(&(b.index != best)).then(cost(a).total_cmp(&cost(b)))
+        });
+        leading.truncate(OPTIONS_DRAWN);
+        leading.sort_by_key(|option| option.index);
+        leading
+            .iter_mut()
+            .enumerate()
+            .for_each(|(place, option)| option.color = chart::color(place));
+        leading
     }
 
     fn name(&self) -> String {
-        self.result.name.clone()
+        name_of(self.result)
     }
+}
+
+/// The points of a sweep share their names, so those get their varied values too.
+fn name_of(result: &Forecast) -> String {
+    if result.scenario_id.is_some() { sweep::label(result) } else { result.name.clone() }
 }
 
 /// The unit in which people would speak of a length of time.
@@ -137,6 +178,10 @@ impl Clock {
     }
 
     fn say(self, hours: f64) -> String {
-        format!("{} {}", figure(self.read(hours)), self.unit)
+        format!(
+            "{} {}",
+            figure(self.read(hours)).trim_end_matches(".00").trim_end_matches(".0"),
+            self.unit
+        )
     }
 }

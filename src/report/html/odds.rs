@@ -43,7 +43,17 @@ pub fn chances(options: &[Choice], clock: Clock) -> Section {
     });
     Section::new("When will it be done, and what should we budget?", guide)
         .charts([
-            time_chart("Chance of being done", options, clock, chance(), curves(options, &times)),
+            dated(
+                time_chart(
+                    "Chance of being done",
+                    options,
+                    clock,
+                    chance(),
+                    curves(options, &times),
+                ),
+                options,
+                clock,
+            ),
             cost_chart(
                 "Chance that a budget is enough",
                 options,
@@ -61,14 +71,32 @@ fn time_chart(
     y: Axis,
     series: Vec<Series>,
 ) -> Chart {
-    let deadlines = options.iter().filter_map(|option| option.result.scenario.goal.deadline);
-    Chart::new(title, Axis::new(format!("{} from submission", clock.unit), Unit::Plain), y, series)
+    let deadlines = options.iter().filter_map(|option| option.result.scenario.goal.time_left());
+    Chart::new(title, Axis::new(clock.unit, Unit::Plain), y, series)
         .marked("deadline", deadlines.map(|deadline| clock.read(deadline.hours())))
 }
 
+/// Puts a chart of times on the calendar, where all options begin at the same stated moment.
+fn dated(mut chart: Chart, options: &[Choice], clock: Clock) -> Chart {
+    let begins = |option: &Choice| {
+        let goal = &option.result.scenario.goal;
+        let day = goal.start_date().ok()??.duration_since(jiff::civil::date(1970, 1, 1));
+        Some(day.as_hours() as f64 + goal.elapsed.unwrap_or_default().hours())
+    };
+    let shared = begins(&options[0]).filter(|&at| options.iter().all(|o| begins(o) == Some(at)));
+    let Some(start) = shared else { return chart };
+    let places = chart.series.iter_mut().flat_map(|series| &mut series.x);
+    for x in places.chain(chart.marks.iter_mut().map(|mark| &mut mark.x)) {
+        *x = (start + *x * clock.hours) * 3.6e6;
+    }
+    Chart { x: Axis::new("date", Unit::Date), ..chart }
+}
+
 fn cost_chart(title: &str, options: &[Choice], y: Axis, series: Vec<Series>) -> Chart {
-    Chart::new(title, Axis::new("US dollars", Unit::Dollars), y, series)
-        .marked("budget", options.iter().filter_map(|option| option.result.scenario.goal.budget))
+    Chart::new(title, Axis::new("US dollars", Unit::Dollars), y, series).marked(
+        "budget",
+        options.iter().filter_map(|option| option.result.scenario.goal.money_left()),
+    )
 }
 
 fn samples(options: &[Choice], of: impl Fn(&Trial) -> f64) -> Vec<Sample> {

@@ -15,17 +15,20 @@ const place = (axis, x) => (axis.unit === "date" ? new Date(x).toISOString().sli
 
 function style({ kind, color, base }) {
   const line = { color, width: 2 };
+  const bar = { type: "bar", orientation: "h", base, marker: { color }, textposition: "none" };
   return {
     histogram: { mode: "lines", line: { ...line, shape: "hvh", width: 1.5 }, fill: "tozeroy", fillcolor: `${color}44` },
     curve: { mode: "lines", line },
     line: { mode: "lines+markers", line, marker: { size: 8 } },
     points: { mode: "markers", marker: { color, size: 10 } },
-    bars: { type: "bar", orientation: "h", base, width: 0.46, marker: { color }, textposition: "none" },
+    star: { mode: "markers", marker: { color, size: 20, symbol: "star" } },
+    bars: { ...bar, width: 0.46 },
+    strips: { ...bar, width: 0.12, offset: 0.26 },
   }[kind];
 }
 
 function trace(chart, series) {
-  const bars = series.kind === "bars";
+  const bars = chart.rows.length > 0;
   const across = `${bars ? "customdata" : "x"}:${HOVER_FORMATS[chart.x.unit]}`;
   return {
     x: series.x.map((x) => place(chart.x, x)),
@@ -37,11 +40,14 @@ function trace(chart, series) {
   };
 }
 
-function axis({ title, unit, logarithmic }) {
+function axis({ title, unit, logarithmic, ticks }, values) {
+  const decades = Math.log10(values.reduce((a, b) => Math.max(a, b), 0) / values.reduce((a, b) => Math.min(a, b), Infinity));
   return {
     title: { text: plain(title), standoff: 8 },
     type: unit === "date" ? "date" : logarithmic ? "log" : "linear",
-    dtick: logarithmic ? "D2" : undefined,
+    ...(ticks.length
+      ? { tickvals: ticks.map(([at]) => at), ticktext: ticks.map(([, label]) => plain(label)) }
+      : { dtick: logarithmic && decades > 0.8 ? (decades > 2.5 ? 1 : "D2") : undefined }),
     tickformat: TICK_FORMATS[unit],
     hoverformat: HOVER_FORMATS[unit],
     gridcolor: GRID,
@@ -70,10 +76,10 @@ function layout(chart) {
     hovermode: "closest",
     barmode: "overlay",
     dragmode: false,
-    xaxis: axis(chart.x),
+    xaxis: axis(chart.x, [...chart.series, ...chart.marks].flatMap(({ x }) => x)),
     yaxis: rows
       ? { visible: false, fixedrange: true, range: [rows - 0.6, -0.65] }
-      : { ...axis(chart.y), rangemode: "tozero" },
+      : { ...axis(chart.y, chart.series.flatMap(({ y }) => y)), rangemode: "tozero" },
     annotations: [...rowNames, ...markNames],
     shapes: marks.map(({ x }) => (
       { type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: { color: SOFT, width: 1.5, dash: "dot" } }
@@ -90,12 +96,13 @@ const drawings = [...document.querySelectorAll("[data-chart]")].map((element) =>
 });
 Promise.all(drawings).then(() => document.body.classList.add("drawn"));
 
-for (const button of document.querySelectorAll("[data-csv]")) {
+for (const button of document.querySelectorAll("[data-file]")) {
   button.addEventListener("click", () => {
+    const { name, type, file } = button.dataset;
     const link = document.createElement("a");
-    // Without a byte order mark, Excel does not read the file as UTF-8.
-    link.href = URL.createObjectURL(new Blob(["\ufeff", button.dataset.csv], { type: "text/csv" }));
-    link.download = `${button.dataset.name.toLowerCase().replace(/\W+/g, "-")}.csv`;
+    // Without a byte order mark, Excel does not read a file as UTF-8.
+    link.href = URL.createObjectURL(new Blob([type === "csv" ? "\ufeff" : "", file]));
+    link.download = `${name.toLowerCase().replace(/\W+/g, "-")}.${type}`;
     link.click();
   });
 }

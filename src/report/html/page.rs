@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::chart::Chart;
 use crate::report::text;
+use crate::study::words;
 
 /// A longer table is cut short on the page, and whole in its download.
 const ROWS_SHOWN: usize = 40;
@@ -30,6 +31,8 @@ pub struct Card {
     pub color: &'static str,
     pub badges: Vec<&'static str>,
     pub figures: Vec<Figure>,
+    /// Its resolved inputs, as a file that `run` takes.
+    pub scenario: Value,
 }
 
 #[derive(Serialize)]
@@ -46,17 +49,23 @@ impl Figure {
 }
 
 /// A question, how to read its answer, and the charts and tables that give it.
-#[derive(Serialize)]
+#[derive(Serialize, Default)]
 pub struct Section {
     title: String,
     guide: String,
+    notes: Vec<String>,
     charts: Vec<Chart>,
     tables: Vec<Table>,
 }
 
 impl Section {
     pub fn new(title: impl Into<String>, guide: impl Into<String>) -> Self {
-        Self { title: title.into(), guide: guide.into(), charts: Vec::new(), tables: Vec::new() }
+        Self { title: title.into(), guide: guide.into(), ..Self::default() }
+    }
+
+    pub fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
+        self.notes.extend(notes);
+        self
     }
 
     pub fn charts(mut self, charts: impl IntoIterator<Item = Chart>) -> Self {
@@ -70,7 +79,7 @@ impl Section {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.charts.is_empty() && self.tables.is_empty()
+        self.notes.is_empty() && self.charts.is_empty() && self.tables.is_empty()
     }
 }
 
@@ -100,6 +109,11 @@ impl Cell {
 
     pub fn dollars(value: impl Into<Option<f64>>) -> Self {
         Self::number(value, text::dollars)
+    }
+
+    /// A share of trials, which cannot show certainty.
+    pub fn chance(value: impl Into<Option<f64>>) -> Self {
+        Self::number(value, words::chance)
     }
 
     pub fn share(value: impl Into<Option<f64>>) -> Self {

@@ -4,7 +4,7 @@ use super::chart::{Axis, Chart, Part, Unit};
 use super::page::{Cell, Section, Table};
 use super::{Choice, Clock};
 use crate::report::text::dollars;
-use crate::run::Bucket;
+use crate::run::{Bucket, Charge};
 
 /// Useful work is green, waste is warm, and waiting is grey.
 pub fn part(bucket: Bucket) -> Part<'static> {
@@ -20,6 +20,17 @@ pub fn part(bucket: Bucket) -> Part<'static> {
     }
 }
 
+fn color(charge: Charge) -> &'static str {
+    match charge {
+        Charge::Rounding => "#b8a88a",
+        Charge::Refund => "#1b6b52",
+        Charge::Unused => "#3d4a57",
+        Charge::Overrun => "#8c2d19",
+        Charge::Storage => "#e0a3c4",
+        Charge::Egress => "#8c6d31",
+    }
+}
+
 pub fn section(options: &[Choice], clock: Clock) -> Section {
     let mut time = Chart::of_bars("Average time", Axis::new(clock.unit, Unit::Plain));
     let mut money = Chart::of_bars("Average cost", Axis::new("US dollars", Unit::Dollars));
@@ -30,6 +41,11 @@ pub fn section(options: &[Choice], clock: Clock) -> Section {
             .filter(|(_, hours, _)| *hours > Some(0.0))
             .collect();
         parts.sort_by_key(|(kind, ..)| *kind != part(Bucket::Training));
+        let charges = run.mean_charges_usd.iter().filter(|(_, usd)| **usd != 0.0);
+        parts.extend(
+            charges
+                .map(|(charge, &usd)| ((charge.title(), color(charge)), None, usd)),
+        );
         let at_least = if run.cost_usd.mean_is_lower_bound { "at least " } else { "" };
         let row = |total: String| format!("{}: {at_least}{total}", option.name());
         time.stack(
@@ -46,7 +62,7 @@ pub fn section(options: &[Choice], clock: Clock) -> Section {
                 ("Spent on", Cell::text(name)),
                 ("Hours", Cell::figure(hours)),
                 ("Cost (USD)", Cell::dollars(usd)),
-                ("Share of cost", Cell::share((usd > 0.0).then(|| usd / run.cost_usd.mean))),
+                ("Share of cost", Cell::share((usd != 0.0).then(|| usd / run.cost_usd.mean))),
             ]
         }));
     }
@@ -55,4 +71,20 @@ pub fn section(options: &[Choice], clock: Clock) -> Section {
     Section::new("Where do the time and the money go?", guide)
         .charts([time, money])
         .table(Table::new("Average time and cost by cause", rows).folded())
+}
+
+pub fn months(options: &[Choice]) -> Section {
+    let months = || options.iter().flat_map(|option| option.run.monthly_usd.iter().flatten());
+    let months: std::collections::BTreeSet<_> = months().map(|(month, _)| month).collect();
+    let row = |month: &String| {
+        let spend = |option: &Choice| {
+            let usd =
+                option.run.monthly_usd.as_ref().map(|all| all.get(month).copied().unwrap_or(0.0));
+            (format!("{} (USD)", option.name()), Cell::dollars(usd))
+        };
+        [("Month".into(), Cell::text(month))].into_iter().chain(options.iter().map(spend)).collect()
+    };
+    let guide = "The average bill, by the month in which it is run up.";
+    Section::new("When is the money spent?", guide)
+        .table(Table::new("Spend by month", months.into_iter().map(row)))
 }

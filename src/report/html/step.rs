@@ -2,7 +2,7 @@
 
 use super::chart::{self, Axis, Chart, Part, Unit};
 use super::page::{Card, Cell, Figure, Page, Section, Table};
-use super::{OPTIONS_DRAWN, summary};
+use super::{OPTIONS_DRAWN, summary, timeline};
 use crate::report::text::{figure, percent};
 use crate::study::{Forecast, StepSummary};
 
@@ -20,7 +20,12 @@ pub fn page(results: &[Forecast]) -> Page {
         headline,
         verdict,
         cards: drawn.iter().enumerate().map(card).collect(),
-        sections: vec![time(drawn), memory(drawn), layouts(results)],
+        sections: vec![
+            time(drawn),
+            memory(drawn),
+            timeline::steps(drawn.iter().map(|it| it.0)),
+            layouts(results),
+        ],
         ..summary::frame(results)
     }
 }
@@ -50,7 +55,13 @@ fn card((index, (result, step)): (usize, &Timed)) -> Card {
         let note = format!("of {} GiB", figure(capacity));
         Figure::new("Memory a GPU", format!("{} GiB", figure(used)), note)
     }));
-    Card { name: result.name.clone(), color: chart::color(index), badges: Vec::new(), figures }
+    Card {
+        name: result.name.clone(),
+        color: chart::color(index),
+        badges: Vec::new(),
+        figures,
+        scenario: result.scenario.to_tree(),
+    }
 }
 
 fn time(timed: &[Timed]) -> Section {

@@ -1,68 +1,94 @@
 //! The top of the page: the verdict, a card for each leading option, and the table of all.
 
 use super::page::{Card, Cell, Figure, Page, Section, Table};
-use super::{Choice, Clock};
-use crate::report::text::{dollars, figure, percent};
-use crate::study::{Answer, Forecast, Verdict};
+use super::{Choice, Clock, chart, name_of};
+use crate::report::forecasts;
+use crate::study::words::{chance, dollars, percent};
+use crate::study::{Answer, Forecast, RunSummary, Verdict};
 
 const CARDS: usize = 4;
 const WARNINGS: usize = 3;
-/// A lead in fewer trials than this is no reason to choose.
-const CLEAR_LEAD: f64 = 0.65;
+/// A sweep has lines of its own for each point, and its CSV holds them all.
+const ASSUMED_RESULTS: usize = 12;
 
 /// What every page says of its results, whatever was asked.
 pub fn frame(results: &[Forecast]) -> Page {
-    let refusal = |r: &Forecast| Some(format!("{} cannot run: {}.", r.name, r.reason.as_ref()?));
+    let refusal =
+        |r: &Forecast| Some(format!("{} cannot run: {}.", name_of(r), r.reason.as_ref()?));
     let mut warnings: Vec<_> = results.iter().filter_map(refusal).collect();
     if warnings.len() > WARNINGS {
         warnings = vec![format!("{} options cannot run. The table says why.", warnings.len())];
     }
-    Page {
-        subjects: crate::report::forecasts::heading(results).lines().map(String::from).collect(),
-        assumptions: crate::report::forecasts::assumptions(results)
-            .split("\n- ")
-            .skip(1)
-            .map(String::from)
-            .collect(),
-        warnings,
-        ..Page::default()
+    let mut subjects = forecasts::jobs(results);
+    if subjects.len() > 1 {
+        subjects = vec![format!("{} different jobs", subjects.len())];
     }
+    let first = results.iter().position(|result| result.feasible).unwrap_or(0);
+    let assumed = &results[first..results.len().min(first + ASSUMED_RESULTS)];
+    let mut assumptions = forecasts::assumption_lines(assumed);
+    if first + assumed.len() < results.len() {
+        assumptions
+            .push("These are of the first options only; --format csv has each one's.".into());
+    }
+    Page { subjects, assumptions, warnings, ..Page::default() }
 }
 
-pub fn page(answer: &Answer, options: &[Choice]) -> Page {
-    let verdict = answer.verdict.as_ref();
+pub fn page<'a>(answer: &Answer, options: &[Choice<'a>], drawn: &[Choice<'a>]) -> Page {
+    let verdict = answer.verdict.as_ref().filter(|_| options.len() > 1);
     let (headline, text) = match verdict {
         Some(verdict) => (winner(&answer.results, verdict), verdict.text.clone()),
         None => outlook(&options[0]),
     };
     let badges = |option: &Choice| {
-        let leads =
-            verdict.iter().flat_map(|v| [("lowest cost", v.cheapest), ("fastest", v.fastest)]);
-        leads
-            .filter(|(_, index)| *index == option.index)
-            .map(|(badge, _)| badge)
-            .collect::<Vec<_>>()
+        let leads = verdict.iter().flat_map(|it| {
+            [
+                ("recommended", it.best, it.best != it.cheapest),
+                ("lowest cost", it.cheapest, it.p_cheapest >= Verdict::CLEAR || options.len() > 2),
+                ("fastest", it.fastest, it.p_fastest >= Verdict::CLEAR || options.len() > 2),
+            ]
+        });
+        let own = leads.filter(|&(_, index, holds)| holds && index == option.index);
+        own.map(|(badge, ..)| badge).collect::<Vec<_>>()
     };
-    let shown: Vec<_> = options
-        .iter()
-        .filter(|o| options.len() <= CARDS || !badges(o).is_empty())
-        .copied()
-        .collect();
-    let clock = Clock::for_options(&shown);
+    let colored = |option: &Choice<'a>| {
+        let same = drawn.iter().find(|it| it.index == option.index);
+        same.copied().unwrap_or(Choice { color: chart::FAINT, ..*option })
+    };
+    let shown =
+        options.iter().filter(|option| options.len() <= CARDS || !badges(option).is_empty());
+    let shown: Vec<_> = shown.map(colored).collect();
+    let clock = Clock::for_options(drawn);
     let cards = shown.iter().map(|option| card(option, badges(option), clock)).collect();
-    Page { headline, verdict: text, cards, ..frame(&answer.results) }
+    let mut page = Page { headline, verdict: text, cards, ..frame(&answer.results) };
+    if drawn.len() < options.len() {
+        page.verdict +=
+            &format!(" The charts show {} of the options, and the table all.", drawn.len());
+    }
+    page
 }
 
 fn winner(results: &[Forecast], verdict: &Verdict) -> String {
-    let (cheapest, fastest) = (&results[verdict.cheapest].name, &results[verdict.fastest].name);
-    match (verdict.p_cheapest >= CLEAR_LEAD, verdict.p_fastest >= CLEAR_LEAD) {
+    let [best, cheapest, fastest] =
+        [verdict.best, verdict.cheapest, verdict.fastest].map(|index| &results[index].name);
+    // An equal rival does not beat the leader in any trial, yet the leader has won nothing.
+    let leads = |leader: usize, share: f64, of: fn(&RunSummary) -> f64| {
+        let mean = |result: &Forecast| result.run.as_ref().map(of);
+        let equals = results.iter().filter(|result| mean(result) == mean(&results[leader]));
+        share >= Verdict::CLEAR && equals.count() == 1
+    };
+    let on_cost = leads(verdict.cheapest, verdict.p_cheapest, |run| run.cost_usd.mean);
+    let on_time = leads(verdict.fastest, verdict.p_fastest, |run| run.wall_clock_h.mean);
+    match (on_cost, on_time) {
+        _ if verdict.best != verdict.cheapest => {
+            format!("Take {best}, though {cheapest} costs less")
+        }
         (true, true) if verdict.cheapest == verdict.fastest => {
             format!("{cheapest} costs least and finishes first")
         }
         (true, true) => format!("{cheapest} costs least, but {fastest} finishes first"),
-        (true, false) => format!("{cheapest} costs least, and time is too close to call"),
-        (false, true) => format!("{fastest} finishes first, and cost is too close to call"),
-        (false, false) => "Too close to call, on both cost and time".into(),
+        (true, false) => format!("{cheapest} costs least; no option is clearly fastest"),
+        (false, true) => format!("{fastest} finishes first; no option is clearly cheapest"),
+        (false, false) => "No option is clearly cheapest or fastest".into(),
     }
 }
 
@@ -90,7 +116,7 @@ fn outlook(option @ Choice { run, .. }: &Choice) -> (String, String) {
     (headline, verdict)
 }
 
-fn card(
+pub fn card(
     option @ Choice { result, run, .. }: &Choice,
     badges: Vec<&'static str>,
     clock: Clock,
@@ -104,16 +130,32 @@ fn card(
         typical("Typical cost", run.cost_usd.p50.map(dollars), run.cost_usd.p95.map(dollars)),
         typical("Typical time", run.wall_clock_h.p50.map(say), run.wall_clock_h.p95.map(say)),
     ];
-    figures.extend(run.p_in_budget.zip(goal.budget).map(|(chance, budget)| {
-        Figure::new("Chance within budget", percent(chance), format!("of {}", dollars(budget)))
+    figures.extend(run.p_in_budget.zip(goal.money_left()).map(|(share, budget)| {
+        Figure::new("Chance within budget", chance(share), format!("of {}", dollars(budget)))
     }));
-    figures.extend(run.p_on_time.zip(goal.deadline).map(|(chance, deadline)| {
-        Figure::new("Chance on time", percent(chance), format!("within {}", say(deadline.hours())))
+    figures.extend(run.p_on_time.zip(goal.time_left()).map(|(share, deadline)| {
+        Figure::new("Chance on time", chance(share), format!("within {}", say(deadline.hours())))
     }));
+    figures.extend(run.finish_dates.as_ref().map(|dates| {
+        let day = |date: jiff::civil::Date| date.strftime("%-d %b %Y").to_string();
+        let note =
+            dates.p95.map_or("no safe date".into(), |p95| format!("95% sure: by {}", day(p95)));
+        Figure::new("Typical finish", dates.p50.map_or("unfinished".into(), day), note)
+    }));
+    figures.extend(
+        run.p_overrun
+            .map(|share| Figure::new("Chance of overrun", chance(share), "of the reservation")),
+    );
     figures.extend((run.p_finished < 1.0).then(|| {
         Figure::new("Chance of finishing", percent(run.p_finished), "within the time simulated")
     }));
-    Card { name: option.name(), color: option.color, badges, figures }
+    Card {
+        name: option.name(),
+        color: option.color,
+        badges,
+        figures,
+        scenario: result.scenario.to_tree(),
+    }
 }
 
 pub fn options(results: &[Forecast]) -> Section {
@@ -122,15 +164,17 @@ pub fn options(results: &[Forecast]) -> Section {
         let (time, cost) = (run.map(|run| &run.wall_clock_h), run.map(|run| &run.cost_usd));
         let interruptions = run.map(|run| run.preemptions.mean + run.failures.mean);
         vec![
-            ("Option", Cell::text(&result.name)),
+            ("Option", Cell::text(name_of(result))),
             ("Typical cost (USD)", Cell::dollars(cost.and_then(|cost| cost.p50))),
             ("95% sure cost (USD)", Cell::dollars(cost.and_then(|cost| cost.p95))),
             ("Typical hours", Cell::figure(time.and_then(|time| time.p50))),
             ("95% sure hours", Cell::figure(time.and_then(|time| time.p95))),
-            ("Chance in budget", Cell::share(run.and_then(|run| run.p_in_budget))),
-            ("Chance on time", Cell::share(run.and_then(|run| run.p_on_time))),
+            ("Chance in budget", Cell::chance(run.and_then(|run| run.p_in_budget))),
+            ("Chance on time", Cell::chance(run.and_then(|run| run.p_on_time))),
             ("Average interruptions", Cell::number(interruptions, |count| format!("{count:.1}"))),
-            ("Seconds a step", Cell::number(result.step.as_ref().map(|step| step.time_s), figure)),
+            ("Seconds a step", Cell::figure(result.step.as_ref().map(|step| step.time_s))),
+            ("Scaling efficiency", Cell::share(result.scaling_efficiency)),
+            ("A billion tokens (USD)", Cell::dollars(result.usd_per_billion_tokens)),
             ("Why it cannot run", result.reason.as_ref().map(Cell::text).unwrap_or_default()),
         ]
     };

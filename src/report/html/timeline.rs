@@ -1,27 +1,96 @@
-//! Timelines: what happens in a typical and a bad trial.
+//! Timelines: what happens in a typical and a bad trial, and within one step.
 
-use super::chart::{Axis, Chart, Part, Unit};
+use super::chart::{self, Axis, Chart, Kind, Part, Unit};
 use super::page::Section;
 use super::{Choice, Clock, spending};
+use crate::report::text::dollars;
+use crate::step::{Activity, Span};
+use crate::study::Forecast;
 
 /// A row with more intervals than this is condensed into this many slices of time.
 const SLICES: usize = 240;
-const OPTIONS_REPLAYED: usize = 3;
+const OPTIONS_REPLAYED: usize = 4;
+const STAGES_DRAWN: u32 = 8;
 
 /// Something that happens from a start to an end.
-pub type Interval<'a> = (Part<'a>, f64, f64);
+type Interval<'a> = (Part<'a>, f64, f64);
 
 pub fn trials(options: &[Choice], clock: Clock) -> Section {
-    let x = Axis::new(format!("{} from submission", clock.unit), Unit::Plain);
+    let x = Axis::new(clock.unit, Unit::Plain);
     let mut chart = Chart::of_bars("Simulated runs, from submission to finish", x).wide();
-    let _ = (&mut chart, options, spending::part, OPTIONS_REPLAYED);
-    let guide = "Single simulated runs. Half of all runs take longer than the typical one, and 1 in \
-                 20 takes longer than the bad one.";
+    for option in options.iter().take(OPTIONS_REPLAYED) {
+        let trials = &option.result.trials;
+        let mut order: Vec<_> = (trials.iter().enumerate())
+            .map(|(index, trial)| (!trial.finished, trial.wall_clock(), index))
+            .collect();
+        for (kind, percentile) in [("typical", 50), ("bad", 95)] {
+            let (_, &mut (unfinished, time, index), _) =
+                order.select_nth_unstable(trials.len() * percentile / 100);
+            let (time, cost) = (clock.say(time.hours()), dollars(trials[index].cost_usd()));
+            let end = if unfinished { "unfinished after " } else { "" };
+            chart.rows.push(format!("{}, {kind}: {end}{time}, {cost}", option.name()));
+            let events = option.result.replay(index).into_iter().map(|event| {
+                let [start, end] = [event.start, event.end].map(|at| clock.read(at.hours()));
+                (spending::part(event.bucket), start, end)
+            });
+            draw(&mut chart, Kind::Bars, events.collect());
+        }
+    }
+    let guide = "Half of all runs take longer than the typical one, and 1 in 20 longer than the bad \
+                 one. The many short saves between two interruptions are drawn as one.";
     Section::new("What does a typical run look like, and a bad one?", guide).charts([chart])
 }
 
+/// A step that is too long to trace has no chart.
+pub fn steps<'a>(results: impl Iterator<Item = &'a Forecast>) -> Section {
+    let chart = |result: &Forecast| {
+        let (spans, step) = (result.step_timeline().ok()?, result.step.as_ref()?);
+        let end = spans.iter().map(|span| span.start + span.duration).max()?;
+        // The step's time includes corrections that its events do not.
+        let scale = step.time_s / end.secs();
+        let interval = |span: &Span| {
+            (part(span), scale * span.start.secs(), scale * (span.start + span.duration).secs())
+        };
+        let title = format!("Timeline on {}", result.name);
+        let mut chart = Chart::of_bars(title, Axis::new("seconds", Unit::Plain)).wide();
+        let stages = step.layout?.pp;
+        let rows = stages.min(STAGES_DRAWN);
+        for stage in (0..rows).map(|row| row * (stages - 1) / (rows - 1).max(1)) {
+            let rank = spans.iter().find(|span| span.stage == stage)?.rank;
+            let mut own: Vec<_> = spans.iter().filter(|span| span.rank == rank).collect();
+            own.sort_by_key(|span| span.start);
+            let (transfers, work) = own.into_iter().map(interval).partition(|it| it.0 == TRANSFER);
+            chart.rows.push(format!("pipeline stage {} of {stages}", stage + 1));
+            draw(&mut chart, Kind::Bars, work);
+            draw(&mut chart, Kind::Strips, transfers);
+        }
+        Some(chart)
+    };
+    let guide = "Each row is one GPU, and a gap is time in which it waits. Transfers between stages \
+                 and replicas run beside the work; those within a layer are part of its pass.";
+    Section::new("What happens during one step?", guide)
+        .charts(results.take(OPTIONS_REPLAYED).filter_map(chart))
+}
+
+const TRANSFER: Part = ("transfers", "#44546a");
+
+fn part(span: &Span) -> Part<'static> {
+    match span.activity {
+        Activity::Compute if span.name.starts_with("forward") => ("forward pass", chart::color(5)),
+        Activity::Compute => ("backward pass", chart::color(0)),
+        Activity::Optimizer => ("optimizer", chart::color(1)),
+        _ => TRANSFER,
+    }
+}
+
+fn draw(chart: &mut Chart, kind: Kind, intervals: Vec<Interval>) {
+    condense(intervals)
+        .into_iter()
+        .for_each(|(part, start, end)| chart.bar(kind, part, start, end - start));
+}
+
 /// At most a few intervals for each slice of time, in which every part keeps its share.
-pub fn condense(intervals: Vec<Interval>) -> Vec<Interval> {
+fn condense(intervals: Vec<Interval>) -> Vec<Interval> {
     if intervals.len() <= SLICES {
         return intervals;
     }
@@ -41,6 +110,8 @@ pub fn condense(intervals: Vec<Interval>) -> Vec<Interval> {
     for (index, slice) in slices.into_iter().enumerate() {
         let mut start = index as f64 * width;
         for (part, length) in slice {
+            // Transfers may overlap each other.
+            let length = length.min(width);
             match condensed.last_mut() {
                 Some((last, _, end)) if *last == part && start - *end < 1e-6 * width => {
                     *end = start + length;

@@ -1,0 +1,29 @@
+import shlex
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def program():
+    """The `runcast` command that was installed with the package."""
+    return str(Path(sysconfig.get_path("scripts"), "runcast"))
+
+
+@pytest.fixture
+def command(program):
+    def output(arguments):
+        done = subprocess.run(
+            [program, *shlex.split(arguments)], capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return output

@@ -1,0 +1,172 @@
+import io
+import json
+import pickle
+import re
+import signal
+import subprocess
+import sys
+import threading
+from datetime import timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import runcast
+
+JOB = {"model": "llama3-8b", "tokens": "1B", "trials": 200, "seed": 7}
+FLAGS = "--model llama3-8b --tokens 1B --trials 200 --seed 7"
+# Hours of work, for the tests that stop it.
+ENDLESS = {**JOB, "on": "8xh100", "trials": 100_000, "vary": {"price": "1..90000"}}
+
+
+def assert_same_table(frame, csv):
+    expected = pd.read_csv(io.StringIO(csv), float_precision="round_trip")
+    actual = pd.read_csv(io.StringIO(frame.to_csv(index=False)), float_precision="round_trip")
+    pd.testing.assert_frame_equal(actual, expected, check_dtype=False, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "keywords", "flags"),
+    [
+        ("run", {"on": "8xh100", "tier": "spot"}, "--on 8xh100 --tier spot"),
+        ("compare", {"on": ["8xh100", "8xb200"]}, "--on 8xh100,8xb200"),
+        (
+            "sweep",
+            {"on": "8xh100", "vary": {"gpus": [1, 8, 16]}},
+            "--on 8xh100 --vary gpus=1,8,16",
+        ),
+        ("plan", {"deadline": "1d", "confidence": 0.9}, "--deadline 1d --confidence 0.9"),
+        ("sensitivity", {"on": "8xh100"}, "--on 8xh100"),
+        ("step", {"on": "8xh100", "set": {"layout.tp": 2}}, "--on 8xh100 --set layout.tp=2"),
+    ],
+)
+def test_each_question_gets_the_commands_answer(command, name, keywords, flags):
+    answer = getattr(runcast, name)(**JOB, **keywords)
+    line = f"{name} {FLAGS} {flags}"
+    assert answer.to_dict() == json.loads(command(f"{line} --format json"))
+    assert_same_table(answer.to_pandas(), command(f"{line} --format csv"))
+    assert str(answer) == command(line).rstrip()
+
+
+def test_trials_and_percentiles_are_the_commands(command):
+    answer = runcast.compare(**JOB, on="8xh100,1xa100,8xb200", tier="spot")
+    files = "--trials-csv t.csv --percentiles-csv p.csv"
+    command(f"compare {FLAGS} --on 8xh100,1xa100,8xb200 --tier spot {files}")
+    assert_same_table(answer.trials(), Path("t.csv").read_text())
+    assert_same_table(answer.percentiles(), Path("p.csv").read_text())
+
+
+def test_predict_takes_a_file_a_frame_or_dicts(command):
+    Path("runs.csv").write_text("model,gpu,gpus,tp\nllama3-8b,h100-sxm,8,2\nllama3-8b,b200,8,\n")
+    expected = json.loads(command("predict runs.csv --format json"))
+    frame = pd.read_csv("runs.csv")
+    for runs in ("runs.csv", Path("runs.csv"), frame, frame.to_dict("records")):
+        assert runcast.predict(runs).to_dict() == expected
+    assert runcast.predict(frame).to_pandas()["predicted_step_time_s"].gt(0).all()
+
+
+def test_keywords_a_dict_a_file_and_a_result_are_the_same_scenario():
+    tree = {
+        "workload": {"model": "llama3-8b", "tokens": 10**9},
+        "cluster": {"topology": "h100", "gpus": 8},
+        "goal": {"deadline": "36h"},
+    }
+    Path("job.json").write_text(json.dumps(tree))
+    typed = {"tokens": 1e9, "gpus": np.int64(8), "deadline": timedelta(days=1.5)}
+    [expected] = runcast.run(model="llama3-8b", topology="h100", trials=50, **typed).results
+    for scenario in (tree, "job.json", Path("job.json"), expected["scenario"]):
+        assert runcast.run(scenario, trials=50).results[0]["cost_usd"] == expected["cost_usd"]
+
+
+def test_a_million_trials_are_typed_columns():
+    answer = runcast.run(model="llama3-8b", tokens="10M", on="8xh100", trials=1_000_000)
+    trials = answer.trials()
+    assert len(trials) == 1_000_000
+    assert {dtype.name for dtype in trials.dtypes} == {"bool", "category", "float64", "int64"}
+    assert trials["cost_usd"].quantile(0.95) == pytest.approx(answer.results[0]["cost_usd"]["p95"])
+
+
+def test_an_answer_survives_pickling():
+    answer = runcast.compare(**JOB, on="8xh100,8xb200")
+    copy = pickle.loads(pickle.dumps(answer))
+    assert (copy.verdict, copy.results, str(copy)) == (answer.verdict, answer.results, str(answer))
+    changed = copy.trials()
+    changed.loc[0, "cost_usd"] = -1.0
+    pd.testing.assert_frame_equal(copy.trials(), answer.trials())
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"model": "lama3-8b"}, "did you mean `llama3-8b`"),
+        ({"toknes": 1}, "did you mean `tokens`"),
+        ({"trials": -1}, "trials"),
+        ({"threads": 0}, "threads"),
+        ({"budget": float("nan")}, "cannot be used"),
+        ({"on": "8xh100,8xb200"}, "takes one cluster"),
+    ],
+)
+def test_a_wrong_argument_raises_our_message(keywords, message):
+    with pytest.raises(runcast.UsageError, match=message):
+        runcast.run(**{**JOB, "on": "8xh100", **keywords})
+
+
+def test_a_failure_names_its_file_and_line():
+    Path("job.toml").write_text('[workload]\nmodel = "llama3-8b"\ntokns = 5\n')
+    with pytest.raises(runcast.Error, match=r"job\.toml:3") as raised:
+        runcast.run("job.toml", on="8xh100")
+    assert not isinstance(raised.value, runcast.UsageError)
+
+
+def test_a_sweep_says_how_to_keep_its_trials():
+    grid = {**JOB, "on": "8xh100", "vary": {"gpus": range(8, 17, 8)}}
+    with pytest.raises(runcast.Error, match="keep_trials=True"):
+        runcast.sweep(**grid).trials()
+    trials = runcast.sweep(**grid, keep_trials=True).trials()
+    assert trials["cluster.gpus"].value_counts().to_dict() == {8: 200, 16: 200}
+
+
+def test_other_threads_run_during_the_work_and_ctrl_c_stops_it():
+    # The timer's thread can only fire if the sweep has let go of the GIL.
+    script = f"""
+import signal, threading, time, runcast
+threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+try:
+    runcast.sweep(**{ENDLESS})
+except KeyboardInterrupt:
+    while True:
+        before = time.process_time()
+        time.sleep(0.3)
+        if time.process_time() - before < 0.01:
+            break
+    print("idle")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, timeout=120, check=False
+    )
+    assert done.stdout == b"idle\n", done.stderr
+
+
+def test_ctrl_c_stops_the_command(program):
+    flags = "--model llama3-8b --tokens 1B --on 8xh100 --vary price=1..90000 --format csv"
+    with subprocess.Popen([program, "sweep", *flags.split()], stdout=subprocess.PIPE) as process:
+        watchdog = threading.Timer(120, process.kill)
+        watchdog.start()
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == -signal.SIGINT
+        watchdog.cancel()
+
+
+def test_the_command_passes_on_its_exit_code(program):
+    assert subprocess.run([program, "nonsense"], check=False).returncode == 2
+
+
+def test_the_examples_in_the_docs_run():
+    page = Path(__file__).parents[2].joinpath("docs/python.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert examples
+    Path("examples.py").write_text("\n".join(examples))
+    subprocess.run([sys.executable, "examples.py"], check=True, capture_output=True)
