@@ -8,6 +8,7 @@ mod drivers;
 mod odds;
 mod page;
 mod plan;
+mod sources;
 mod spending;
 mod step;
 mod summary;

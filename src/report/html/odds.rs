@@ -7,15 +7,15 @@ use crate::run::Trial;
 use crate::study::Sample;
 
 const BINS: usize = 60;
-const CURVE_POINTS: u32 = 200;
-/// The rarest outcomes at each end are left off the charts, which they would otherwise squeeze.
-const TAIL: f64 = 0.005;
+const CURVE_POINTS: u32 = 100;
+/// The worst outcomes are left off the histograms, which they would otherwise squeeze.
+const TAIL: f64 = 0.02;
 const CHANCES: [f64; 8] = [0.05, 0.25, 0.5, 0.75, 0.8, 0.9, 0.95, 0.99];
 
 pub fn distributions(options: &[Choice], clock: Clock) -> Section {
     let guide = "The run was simulated many times, each with its own luck in interruptions, prices \
                  and speed. A tall, narrow shape is predictable. A long tail to the right is a risk \
-                 of overrun.";
+                 of overrun; the worst 2% of runs may lie beyond the edge.";
     let share = || Axis::new("share of simulated runs", Unit::Share);
     let [time, cost] = [time_samples(options, clock), samples(options, Trial::cost_usd)]
         .map(|samples| histograms(options, &samples));
@@ -111,7 +111,7 @@ fn time_samples(options: &[Choice], clock: Clock) -> Vec<Sample> {
 /// On shared bins, so that heights compare.
 fn histograms(options: &[Choice], samples: &[Sample]) -> Vec<Series> {
     let top = |sample: &Sample| sample.quantile(1.0 - TAIL).or(sample.finished.last().copied());
-    let low = samples.iter().filter_map(|s| s.quantile(TAIL)).fold(f64::INFINITY, f64::min);
+    let low = samples.iter().filter_map(|s| s.quantile(TAIL / 10.0)).fold(f64::INFINITY, f64::min);
     let high = samples.iter().filter_map(top).fold(0.0, f64::max);
     // The margin also gives a certain outcome a scale to stand on.
     let margin = 0.02 * (high - low).max(0.1 * high).max(1e-6);

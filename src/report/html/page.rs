@@ -17,9 +17,12 @@ pub struct Page {
     pub headline: String,
     pub verdict: String,
     pub cards: Vec<Card>,
+    /// The terms on the page that a reader may not know.
+    pub glossary: String,
     pub warnings: Vec<String>,
     pub sections: Vec<Section>,
-    pub assumptions: Vec<String>,
+    /// The last section: the assumptions and their sources.
+    pub basis: Section,
     pub command: String,
     pub version: &'static str,
 }
@@ -28,6 +31,8 @@ pub struct Page {
 #[derive(Serialize)]
 pub struct Card {
     pub name: String,
+    /// Who it is rented from, and at what rate.
+    pub terms: String,
     pub color: &'static str,
     pub badges: Vec<&'static str>,
     pub figures: Vec<Figure>,

@@ -17,7 +17,7 @@ pub fn page(plan: &Plan, results: &[Forecast], chosen: &Choice) -> Page {
         verdict: plan.text.clone(),
         cards: vec![summary::card(chosen, vec![badge], clock)],
         sections: vec![frontier(plan, results, clock)],
-        ..summary::frame(&results[..1])
+        ..summary::frame(results, &[chosen.result])
     }
 }
 

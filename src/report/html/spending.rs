@@ -23,7 +23,7 @@ pub fn part(bucket: Bucket) -> Part<'static> {
 fn color(charge: Charge) -> &'static str {
     match charge {
         Charge::Rounding => "#b8a88a",
-        Charge::Refund => "#1b6b52",
+        Charge::Refund => "#b9b3e6",
         Charge::Unused => "#3d4a57",
         Charge::Overrun => "#8c2d19",
         Charge::Storage => "#e0a3c4",
@@ -42,10 +42,7 @@ pub fn section(options: &[Choice], clock: Clock) -> Section {
             .collect();
         parts.sort_by_key(|(kind, ..)| *kind != part(Bucket::Training));
         let charges = run.mean_charges_usd.iter().filter(|(_, usd)| **usd != 0.0);
-        parts.extend(
-            charges
-                .map(|(charge, &usd)| ((charge.title(), color(charge)), None, usd)),
-        );
+        parts.extend(charges.map(|(charge, &usd)| ((charge.title(), color(charge)), None, usd)));
         let at_least = if run.cost_usd.mean_is_lower_bound { "at least " } else { "" };
         let row = |total: String| format!("{}: {at_least}{total}", option.name());
         time.stack(

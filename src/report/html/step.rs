@@ -26,7 +26,7 @@ pub fn page(results: &[Forecast]) -> Page {
             timeline::steps(drawn.iter().map(|it| it.0)),
             layouts(results),
         ],
-        ..summary::frame(results)
+        ..summary::frame(results, &drawn.iter().map(|it| it.0).collect::<Vec<_>>())
     }
 }
 
@@ -56,6 +56,7 @@ fn card((index, (result, step)): (usize, &Timed)) -> Card {
         Figure::new("Memory a GPU", format!("{} GiB", figure(used)), note)
     }));
     Card {
+        terms: String::new(),
         name: result.name.clone(),
         color: chart::color(index),
         badges: Vec::new(),

@@ -1,18 +1,18 @@
 //! The top of the page: the verdict, a card for each leading option, and the table of all.
 
 use super::page::{Card, Cell, Figure, Page, Section, Table};
-use super::{Choice, Clock, chart, name_of};
+use super::{Choice, Clock, chart, name_of, sources};
+use crate::catalog::short_name;
+use crate::market::Tier;
 use crate::report::forecasts;
 use crate::study::words::{chance, dollars, percent};
 use crate::study::{Answer, Forecast, RunSummary, Verdict};
 
 const CARDS: usize = 4;
 const WARNINGS: usize = 3;
-/// A sweep has lines of its own for each point, and its CSV holds them all.
-const ASSUMED_RESULTS: usize = 12;
 
-/// What every page says of its results, whatever was asked.
-pub fn frame(results: &[Forecast]) -> Page {
+/// What every page says of its results, whatever was asked. `featured` are those whose assumptions it lists.
+pub fn frame(results: &[Forecast], featured: &[&Forecast]) -> Page {
     let refusal =
         |r: &Forecast| Some(format!("{} cannot run: {}.", name_of(r), r.reason.as_ref()?));
     let mut warnings: Vec<_> = results.iter().filter_map(refusal).collect();
@@ -23,14 +23,56 @@ pub fn frame(results: &[Forecast]) -> Page {
     if subjects.len() > 1 {
         subjects = vec![format!("{} different jobs", subjects.len())];
     }
-    let first = results.iter().position(|result| result.feasible).unwrap_or(0);
-    let assumed = &results[first..results.len().min(first + ASSUMED_RESULTS)];
-    let mut assumptions = forecasts::assumption_lines(assumed);
-    if first + assumed.len() < results.len() {
-        assumptions
-            .push("These are of the first options only; --format csv has each one's.".into());
+    let mut guide = "A forecast is only as good as its assumptions.".to_owned();
+    if featured.iter().any(|result| result.terms.is_some()) {
+        guide += " Prices are those of the dates given, so confirm them before you commit.";
     }
-    Page { subjects, assumptions, warnings, ..Page::default() }
+    if featured.len() < results.iter().filter(|result| result.feasible).count() {
+        guide += " These are for the leading options; --format csv has those of each.";
+    }
+    let named = |result: &&Forecast| Forecast {
+        name: name_of(result),
+        feasible: result.feasible,
+        step: result.step.clone(),
+        run: result.run.clone(),
+        assumptions: result.assumptions.clone(),
+        ..Forecast::default()
+    };
+    let assumptions = forecasts::assumption_lines(&featured.iter().map(named).collect::<Vec<_>>());
+    let basis = Section::new("What does this rest on?", guide)
+        .notes(assumptions)
+        .table(sources::table(featured));
+    Page { subjects, warnings, glossary: glossary(featured), basis, ..Page::default() }
+}
+
+fn glossary(featured: &[&Forecast]) -> String {
+    let Some(first) = featured.iter().find(|result| result.run.is_some()) else {
+        return String::new();
+    };
+    let is_spot = |result: &&Forecast| result.scenario.market.tier == Some(Tier::Spot);
+    let goal = &first.scenario.goal;
+    let sentences = [
+        (
+            true,
+            "A trial is one simulated run. “Typical” is the median: half of the trials do better. \
+                “95% sure” is exceeded by 1 trial in 20, so it is the figure to plan with.",
+        ),
+        (
+            featured.iter().any(is_spot),
+            "Spot machines are cheaper, but the provider can take them back at any time.",
+        ),
+        (
+            goal.elapsed.is_some() || goal.spent_usd.is_some(),
+            "Times and costs are for the rest of the run.",
+        ),
+    ];
+    sentences.iter().filter(|(applies, _)| *applies).map(|it| it.1).collect::<Vec<_>>().join(" ")
+}
+
+/// Such as `coreweave spot`.
+fn seller(result: &Forecast) -> Option<String> {
+    let market = &result.scenario.market;
+    Some(format!("{} {}", short_name(market.provider.as_ref()?), market.tier?))
 }
 
 pub fn page<'a>(answer: &Answer, options: &[Choice<'a>], drawn: &[Choice<'a>]) -> Page {
@@ -59,7 +101,12 @@ pub fn page<'a>(answer: &Answer, options: &[Choice<'a>], drawn: &[Choice<'a>]) -
     let shown: Vec<_> = shown.map(colored).collect();
     let clock = Clock::for_options(drawn);
     let cards = shown.iter().map(|option| card(option, badges(option), clock)).collect();
-    let mut page = Page { headline, verdict: text, cards, ..frame(&answer.results) };
+    let mut page = Page {
+        headline,
+        verdict: text,
+        cards,
+        ..frame(&answer.results, &drawn.iter().map(|it| it.result).collect::<Vec<_>>())
+    };
     if drawn.len() < options.len() {
         page.verdict +=
             &format!(" The charts show {} of the options, and the table all.", drawn.len());
@@ -149,7 +196,10 @@ pub fn card(
     figures.extend((run.p_finished < 1.0).then(|| {
         Figure::new("Chance of finishing", percent(run.p_finished), "within the time simulated")
     }));
+    let rate =
+        result.terms.as_ref().map(|terms| format!("{} an hour", dollars(terms.usd_per_hour)));
     Card {
+        terms: seller(result).into_iter().chain(rate).collect::<Vec<_>>().join(", "),
         name: option.name(),
         color: option.color,
         badges,
@@ -165,6 +215,7 @@ pub fn options(results: &[Forecast]) -> Section {
         let interruptions = run.map(|run| run.preemptions.mean + run.failures.mean);
         vec![
             ("Option", Cell::text(name_of(result))),
+            ("Rented from", seller(result).map(Cell::text).unwrap_or_default()),
             ("Typical cost (USD)", Cell::dollars(cost.and_then(|cost| cost.p50))),
             ("95% sure cost (USD)", Cell::dollars(cost.and_then(|cost| cost.p95))),
             ("Typical hours", Cell::figure(time.and_then(|time| time.p50))),
@@ -178,8 +229,7 @@ pub fn options(results: &[Forecast]) -> Section {
             ("Why it cannot run", result.reason.as_ref().map(Cell::text).unwrap_or_default()),
         ]
     };
-    let guide = "“Typical” is the median: half of the simulated runs do better. “95% sure” is \
-                 exceeded by 1 run in 20, so it is the figure to plan with.";
+    let guide = "Every option side by side. The download holds the unrounded figures.";
     Section::new("What are the figures?", guide)
         .table(Table::new("All options", results.iter().map(row)))
 }

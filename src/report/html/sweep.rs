@@ -8,7 +8,7 @@ use super::chart::{self, Axis, Chart, Kind, Series, Unit};
 use super::page::{Page, Section};
 use super::{Choice, Clock, OPTIONS_DRAWN, summary};
 use crate::catalog::short_name;
-use crate::report::text::{dollars, figure};
+use crate::report::text::dollars;
 use crate::study::Forecast;
 
 /// A longer series is thinned evenly, so that the page stays light. The table has every point.
@@ -25,11 +25,13 @@ pub fn page(keys: &[String], results: &[Forecast], options: &[Choice]) -> Page {
         .filter_map(|option| typical(option).map(|(hours, usd)| (*option, hours, usd)))
         .collect();
     ranked.sort_by(|a, b| a.1.total_cmp(&b.1).then(a.2.total_cmp(&b.2)));
-    let mut least = f64::INFINITY;
     let mut frontier = ranked.clone();
-    frontier.retain(|&(_, _, usd)| usd < least && std::mem::replace(&mut least, usd) > usd);
+    frontier.dedup_by(|slower, kept| slower.2 >= kept.2);
 
-    let page = summary::frame(results);
+    let mut featured: Vec<_> =
+        frontier.last().into_iter().chain(frontier.first()).map(|it| it.0.result).collect();
+    featured.dedup_by_key(|result| result.scenario_id);
+    let page = summary::frame(results, &featured);
     let (Some(fastest), Some(cheapest)) = (frontier.first(), frontier.last()) else {
         let headline = "No scenario of this sweep is likely to finish".into();
         return Page { headline, sections: vec![summary::options(results)], ..page };
@@ -38,7 +40,7 @@ pub fn page(keys: &[String], results: &[Forecast], options: &[Choice]) -> Page {
     let card = |(option, ..): &Typical, color, badges| {
         summary::card(&Choice { color: chart::color(color), ..*option }, badges, clock)
     };
-    let count = figure_of(results.len());
+    let count = results.len();
     let (cards, verdict) = if frontier.len() == 1 {
         let verdict =
             format!("Of the {count} scenarios, one is both the cheapest and the fastest.");
@@ -51,15 +53,11 @@ pub fn page(keys: &[String], results: &[Forecast], options: &[Choice]) -> Page {
         );
         (vec![card(cheapest, 0, vec!["lowest cost"]), card(fastest, 1, vec!["fastest"])], verdict)
     };
-    let headline = format!("At best, {} or {}", dollars(cheapest.2), clock.say(fastest.1));
-    let headline = if frontier.len() == 1 { headline.replace(" or ", " and ") } else { headline };
+    let (least, soonest) = (dollars(cheapest.2), clock.say(fastest.1));
+    let headline = format!("The cheapest costs {least}, and the fastest takes {soonest}");
     let sections = (trends(keys, options, clock).into_iter())
         .chain([trade_offs(&ranked, &frontier, clock), summary::options(results)]);
     Page { headline, verdict, cards, sections: sections.collect(), ..page }
-}
-
-fn figure_of(count: usize) -> String {
-    if count < 1000 { count.to_string() } else { figure(count as f64) }
 }
 
 /// A point's cluster, and the other values that set it apart.

@@ -3,7 +3,6 @@
 use super::chart::{self, Axis, Chart, Kind, Part, Unit};
 use super::page::Section;
 use super::{Choice, Clock, spending};
-use crate::report::text::dollars;
 use crate::step::{Activity, Span};
 use crate::study::Forecast;
 
@@ -26,9 +25,9 @@ pub fn trials(options: &[Choice], clock: Clock) -> Section {
         for (kind, percentile) in [("typical", 50), ("bad", 95)] {
             let (_, &mut (unfinished, time, index), _) =
                 order.select_nth_unstable(trials.len() * percentile / 100);
-            let (time, cost) = (clock.say(time.hours()), dollars(trials[index].cost_usd()));
+            let time = clock.say(time.hours());
             let end = if unfinished { "unfinished after " } else { "" };
-            chart.rows.push(format!("{}, {kind}: {end}{time}, {cost}", option.name()));
+            chart.rows.push(format!("{}, {kind}: {end}{time}", option.name()));
             let events = option.result.replay(index).into_iter().map(|event| {
                 let [start, end] = [event.start, event.end].map(|at| clock.read(at.hours()));
                 (spending::part(event.bucket), start, end)
