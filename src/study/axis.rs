@@ -101,7 +101,8 @@ impl Range {
 /// Quantities as multiples of the first one's unit.
 fn in_one_unit(texts: [&str; 3]) -> Option<([f64; 3], String)> {
     let unit = split_number(texts[0])?.1;
-    let readers: [&dyn Fn(&str) -> Option<f64>; 3] = [
+    type Reader<'a> = &'a dyn Fn(&str) -> Option<f64>;
+    let readers: [Reader; 3] = [
         &|text| split_number(text).filter(|found| found.1 == unit).map(|found| found.0),
         &|text| Some(text.parse::<Count>().ok()?.0 as f64),
         &|text| Some(text.parse::<Time>().ok()?.secs()),

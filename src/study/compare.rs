@@ -10,18 +10,22 @@ use super::verdict::Verdict;
 use super::words::listed;
 use super::{Forecast, Study};
 use crate::catalog::short_name;
-use crate::error::Result;
+use crate::error::{Error, Result, within};
 use crate::market::Tier;
 use crate::scenario::{Draft, Scenario};
 
 const PROVIDER: &str = "market.provider";
 /// Trials for each check of the verdict at another provider.
 const FLIP_TRIALS: u32 = 1000;
+const MAX_TRIALS_HELD: u32 = 2 * super::MAX_TRIALS;
 
 impl Study {
     /// Which candidate is better, by how much, how surely, and what would turn that around.
     pub fn compare(&self, comparison: &Comparison) -> Result<Answer> {
         let (usd_per_day, mut points) = (comparison.day_value()?, comparison.candidates()?);
+        // Every trial is kept, to pair it with the others.
+        let affordable = MAX_TRIALS_HELD / points.len().max(1) as u32;
+        within("--trials", self.trials, 1..=affordable).map_err(Error::usage)?;
         let is_open = |point: &Point| point.draft.get(PROVIDER).is_none();
         let shared = shared_providers(points.iter().filter(|point| is_open(point)))?;
         if let Some(provider) = shared.first() {

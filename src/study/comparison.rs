@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::axis::Axis;
 use super::flags::CLUSTER;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, within};
 use crate::scenario::Draft;
 
 const MAX_CANDIDATES: u64 = 1000;
@@ -55,6 +55,7 @@ impl Comparison {
 
     /// The one draft, for a `user` such as `run` that takes no more.
     pub fn only(&self, user: &str) -> Result<Draft> {
+        self.refuse_day_value(user)?;
         let grid = self.grid()?;
         if grid.points != 1 {
             let cause = format!("`{user}` takes one cluster, provider and tier");
@@ -108,10 +109,15 @@ impl Comparison {
         Ok(Grid { drafts: self.drafts.clone(), axes, first_varied, points })
     }
 
+    /// For a `user` that ranks nothing.
+    pub(super) fn refuse_day_value(&self, user: &str) -> Result<()> {
+        let error = Error::new(format!("`{user}` ranks nothing")).remedy("use `compare` or `plan`");
+        self.usd_per_day.map_or(Ok(()), |_| Err(error.at("--usd-per-day").usage()))
+    }
+
     /// The worth of a day, or nothing.
     pub(super) fn day_value(&self) -> Result<f64> {
-        crate::error::within("--usd-per-day", self.usd_per_day.unwrap_or(0.0), 0.0..=1e12)
-            .map_err(Error::usage)
+        within("--usd-per-day", self.usd_per_day.unwrap_or(0.0), 0.0..=1e12).map_err(Error::usage)
     }
 }
 

@@ -78,6 +78,7 @@ pub struct Sweep {
 impl Sweep {
     /// The whole grid, without trials.
     pub fn new(comparison: &Comparison) -> Result<Self> {
+        comparison.refuse_day_value("sweep")?;
         Ok(Self { grid: comparison.grid()?, shard: Shard::default(), keep_trials: false })
     }
 
@@ -140,11 +141,11 @@ impl Study {
         let Point { draft, varied } = sweep.grid.point(index)?;
         let mut result = match self.prepare(&draft) {
             Ok(candidate) => self.forecast(candidate, self.trials)?,
-            Err(clash) => Forecast {
-                reason: Some(clash.one_line()),
-                scenario: draft.scenario().unwrap_or_default(),
-                ..Forecast::default()
-            },
+            Err(clash) => {
+                let scenario = draft.scenario().unwrap_or_default();
+                let gpus = scenario.cluster.gpus.unwrap_or_default();
+                Forecast { reason: Some(clash.one_line()), scenario, gpus, ..Forecast::default() }
+            }
         };
         if !sweep.keep_trials {
             result.trials = Vec::new();

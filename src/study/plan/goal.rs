@@ -161,6 +161,6 @@ impl Goal {
     pub fn hope(&self, estimate: &Estimate) -> Option<f64> {
         let share = estimate.share + BENEFIT_OF_DOUBT * self.error_of_share(estimate.trials);
         (self.is_met(estimate) || share >= self.needed())
-            .then(|| estimate.value * (1.0 - BENEFIT_OF_DOUBT * estimate.relative_error))
+            .then_some(estimate.value * (1.0 - BENEFIT_OF_DOUBT * estimate.relative_error))
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::catalog::short_name;
-use crate::step::{Layout, Offload, Recompute, Schedule};
+use crate::step::{self, Layout, Offload, Recompute, Schedule};
 use crate::study::Candidate;
 use crate::workload::Workload;
 
@@ -36,11 +36,7 @@ impl Launch {
         let save_every =
             terms.checkpoint_interval_s.map_or(candidate.run.as_ref()?.steps, in_steps);
         let (trainer, Arguments(arguments)) = match short_name(&workload.stack.name) {
-            "megatron" | "mlperf"
-                if workload.model.layers.is_multiple_of(layout.pp * layout.vpp) =>
-            {
-                ("Megatron-LM", megatron(&layout, workload, save_every))
-            }
+            "megatron" | "mlperf" => ("Megatron-LM", megatron(&layout, workload, save_every)),
             "torchtitan" => ("torchtitan", torchtitan(&layout, workload, save_every)),
             _ => return None,
         };
@@ -59,7 +55,7 @@ fn megatron(layout: &Layout, workload: &Workload, save_every: u64) -> Arguments 
     list.add(true, "tensor-model-parallel-size", tp);
     list.add(true, "pipeline-model-parallel-size", pp);
     list.add(vpp > 1 && even, "num-virtual-stages-per-pipeline-rank", vpp);
-
+    list.add(pp > 1 && !even, "pipeline-model-parallel-layout", stages(layout, workload));
     list.add(cp > 1, "context-parallel-size", cp);
     list.add(model.experts > 0, "expert-model-parallel-size", ep);
     list.add(model.experts > 0, "expert-tensor-parallel-size", layout.expert_tp);
@@ -76,6 +72,21 @@ fn megatron(layout: &Layout, workload: &Workload, save_every: u64) -> Arguments 
     list.add(true, "seq-length", workload.seq_len);
     list.add(true, "save-interval", save_every);
     list
+}
+
+/// Megatron's notation: `E` is the embedding, `t` a layer, `m` a prediction layer, `L` the loss.
+fn stages(layout: &Layout, workload: &Workload) -> String {
+    let (layers, extra) = (workload.model.layers as usize, workload.model.mtp_layers as usize);
+    let whole = format!("E{}{}L", "t".repeat(layers), "m".repeat(extra));
+    let short = |range: std::ops::Range<usize>| {
+        let chunk = &whole[range];
+        match chunk.matches('t').count() {
+            count @ 3.. => chunk.replace(&"t".repeat(count), &format!("t*{count}")),
+            _ => chunk.into(),
+        }
+    };
+    let chunks: Vec<_> = step::chunk_ranges(layout, whole.len()).into_iter().map(short).collect();
+    format!("'{}'", chunks.join("|"))
 }
 
 fn torchtitan(layout: &Layout, workload: &Workload, save_every: u64) -> Arguments {

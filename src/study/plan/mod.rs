@@ -99,16 +99,21 @@ impl Study {
             let remedy = "restrict it with --on, or with --topology, --min-gpus and --max-gpus";
             return Err(Error::new("the search is given twice").remedy(remedy).usage());
         }
+        let fixed = !sized && comparison.clusters.is_empty() && draft.get("cluster.gpus").is_some();
         let mut comparison = comparison.clone();
         if !options.policy.is_empty() {
             comparison.drafts[0].remove(POLICY);
         }
         let scenario = draft.scenario()?;
         let work = &scenario.workload;
-        if work.tokens.or(work.steps).or(work.samples).is_none() && scenario.goal.budget.is_some() {
-            return self.plan_most_work(comparison, options);
+        let mut answer = match (work.tokens.or(work.steps).or(work.samples), scenario.goal.budget) {
+            (None, Some(_)) => self.plan_most_work(comparison, options)?,
+            _ => self.search(&comparison, options, None)?.answer()?,
+        };
+        if let Some(plan) = answer.plan.as_mut().filter(|_| fixed) {
+            plan.text += " The scenario fixes the cluster; leave it out to have it searched.";
         }
-        self.search(&comparison, options, None)?.answer()
+        Ok(answer)
     }
 
     fn search(

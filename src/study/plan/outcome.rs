@@ -33,7 +33,10 @@ impl Search<'_> {
         let plan =
             Plan { confidence: goal.confidence, considered: self.tried.len(), ..Plan::default() };
         let Some((winner, first)) = self.confirm()? else {
-            let nothing = || Error::new("no cluster divides the batch").remedy("allow more sizes");
+            let nothing = || {
+                Error::new("no option has a current price and divides the batch")
+                    .remedy("allow more sizes and offers, or give your own price with --price")
+            };
             let refused = self.refused.ok_or_else(nothing)?;
             let plan = Plan { text: advice::nothing_runs(&refused), ..plan };
             return Ok(Answer { plan: Some(plan), ..Answer::new(vec![refused]) });

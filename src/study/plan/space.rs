@@ -14,7 +14,7 @@ use crate::study::Comparison;
 
 /// The largest cluster that is tried, unless a larger one is asked for.
 const USUAL_MAX_GPUS: u32 = 1 << 17;
-/// With one of these, the user vouches for sizes that the offer alone would not allow.
+/// With one of these or a topology file, the user vouches for more than the offer states.
 const VOUCHING_KEYS: [&str; 3] =
     ["market.max_nodes", "cluster.network", "cluster.network_gbps_per_node"];
 
@@ -182,7 +182,8 @@ impl Node {
 
     fn line(&self, provider: &Provider, tier: Tier, priced: bool) -> Result<Option<Line>> {
         let (gpu, per_node) = (&self.cluster.gpu().name, self.cluster.topology().gpus_per_node);
-        let vouched = VOUCHING_KEYS.iter().any(|key| self.draft.get(key).is_some());
+        let vouched = VOUCHING_KEYS.iter().any(|key| self.draft.get(key).is_some())
+            || !catalog::TOPOLOGIES.has(&self.cluster.topology().name);
         let sold = |gpus: u32| {
             let gpus = if vouched { gpus.min(per_node) } else { gpus };
             priced || provider.buyable(gpu, gpus, per_node).contains(&tier)
