@@ -93,7 +93,8 @@ impl Kind {
         let brief = |offer: &Value| {
             let mut brief = offer.clone();
             for tier in ["on_demand", "spot", "reserved"] {
-                brief[tier] = offer[format!("{tier}_usd_per_node_hour")].clone();
+                let usd = offer[format!("{tier}_usd_per_node_hour")].as_f64();
+                brief[tier] = usd.map(|usd| format!("{usd:.2}")).into();
             }
             let gpu = offer["gpu"].as_str().unwrap_or_default();
             joined(brief, &json!({"gpu": format!("{}x{gpu}", offer["gpus_per_node"])}))

@@ -74,7 +74,7 @@ fn shape(mut keys: Map<String, Value>) -> Result<ModelSpec> {
     let Some(family) = families.remove(&name) else {
         let known: Vec<_> = families.into_keys().collect();
         return Err(unsupported(format!("the architecture `{name}`")).remedy(format!(
-            "write its shape as a model file, like `runcast show model llama3-8b`; known are {}",
+            "write the nearest shape as a model file (see docs/scenario.md); known are {}",
             known.join(", ")
         )));
     };

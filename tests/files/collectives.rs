@@ -62,3 +62,15 @@ fn a_table_that_cannot_be_trusted_is_refused() {
         assert_says(&with_input(text).error(&format!("import nccl input {flags}"), 1), cause);
     }
 }
+
+#[test]
+fn imported_rows_are_a_table_for_collective_and_calibrate() {
+    let folder = with_input(example("all_reduce.txt"));
+    folder.text("import nccl input --format csv -o rows.csv");
+    let rows = folder.csv("collective rows.csv");
+    assert!(rows.iter().all(|row| row["predicted_time_us"].parse::<f64>().unwrap() > 0.0));
+    folder.text("import nccl input -o rows.toml");
+    for file in ["input", "rows.csv", "rows.toml"] {
+        folder.text(&format!("calibrate {file}"));
+    }
+}

@@ -1,7 +1,7 @@
 use runcast::import::{Log, training_log};
 use serde_json::{Value, json};
 
-use crate::common::number;
+use crate::common::{assert_near, number};
 use crate::{assert_says, example, with_input};
 
 fn read(text: &str) -> Log {
@@ -140,4 +140,18 @@ fn an_imported_log_is_a_scenario_and_reads_back() {
     }
     let result = folder.result("run saved --model llama3-8b --tokens 1B --on 8xh100 --trials 10");
     assert_eq!(number(&result, "step.time_s"), 12.3);
+}
+
+#[test]
+fn a_log_and_its_import_are_the_same_pilot() {
+    let folder = with_input(example("megatron.log").replace("(ms): 1", "(ms): 2"));
+    folder.text("import log input -o saved.toml");
+    let step = |flags| {
+        let result = folder.result(&format!(
+            "step --model llama3-8b --on 8xh100 --set workload.global_batch=128 {flags}"
+        ));
+        number(&result, "step.time_s")
+    };
+    assert!(step("--pilot input") > 1.1 * step(""));
+    assert_near(step("--pilot saved.toml"), step("--pilot input"), 0.02);
 }

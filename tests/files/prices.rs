@@ -100,7 +100,6 @@ fn wrong_quotes_name_their_line_and_column() {
 }
 
 #[test]
-#[ignore = "until `plan` exists"]
 fn imported_quotes_are_billed_and_planned_with() {
     let folder = with_input(example("quotes.csv"));
     folder.text("import prices input --provider north -o north.toml");
