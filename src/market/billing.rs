@@ -75,6 +75,7 @@ impl Reservation {
     pub(super) fn validate(&self) -> Result<()> {
         within("reservation.increment", self.increment, Time::ZERO..=Time::LONGEST)?;
         within("reservation.shortest", self.shortest, Time::ZERO..=Time::LONGEST)?;
+        within("reservation.max_nodes", self.max_nodes.unwrap_or(1), 1..=u32::MAX)?;
         let discount = self.assumed_discount.unwrap_or(0.0);
         within("reservation.assumed_discount", discount, 0.0..=0.99).map(drop)
     }

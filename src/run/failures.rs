@@ -10,9 +10,12 @@ use rand_distr::{Exp1, StandardNormal};
 use crate::luck::{Cause, Luck, Stream};
 use crate::units::Time;
 
+/// No run is more troubled than this many standard deviations, or some would never end.
+const WORST_TROUBLE: f64 = 2.5;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Failures {
-    /// Runs on the same machines meet the same failures.
+    /// Runs on the same machines meet the same faults. Hangs and spikes are the job's, anywhere.
     pub machines: Cause,
     pub node_mtbf: Time,
     /// Of the Weibull distribution of a node's life; 1 is exponential.
@@ -99,7 +102,7 @@ impl Failures {
 pub(super) struct Hazards<'a> {
     failures: &'a Failures,
     nodes: u32,
-    stream: Stream,
+    streams: EnumMap<Kind, Stream>,
     rates: EnumMap<Kind, f64>,
     due: EnumMap<Kind, Time>,
     soonest: Time,
@@ -109,15 +112,21 @@ pub(super) struct Hazards<'a> {
 
 impl<'a> Hazards<'a> {
     pub fn new(failures: &'a Failures, nodes: u32, luck: Luck) -> Self {
-        let mut stream = luck.stream(failures.machines);
-        let trouble = failures.incident_spread * stream.sample::<f64, _>(StandardNormal);
+        let mut streams = EnumMap::from_fn(|kind| {
+            let of_the_job = matches!(kind, Kind::Hang | Kind::Spike);
+            luck.stream(
+                if of_the_job { Cause::named("job") } else { failures.machines }
+                    .numbered(kind as u64),
+            )
+        });
+        let trouble = streams[Kind::Hang].sample::<f64, _>(StandardNormal).min(WORST_TROUBLE);
         let ages = failures.shape != 1.0 && failures.node_mtbf != Time::NEVER;
         let mut hazards = Self {
-            lives: ages.then(|| Lives::new(failures, nodes, &mut stream)),
+            lives: ages.then(|| Lives::new(failures, nodes, &mut streams[Kind::Node])),
             failures,
             nodes,
-            stream,
-            rates: failures.rates(nodes, libm::exp(trouble)),
+            streams,
+            rates: failures.rates(nodes, libm::exp(failures.incident_spread * trouble)),
             due: EnumMap::default(),
             soonest: Time::ZERO,
             clock: Time::ZERO,
@@ -128,10 +137,11 @@ impl<'a> Hazards<'a> {
 
     fn schedule(&mut self, kind: Kind) {
         self.due[kind] = match &mut self.lives {
-            Some(lives) if kind == Kind::Node => lives.next_failure(&mut self.stream),
+            Some(lives) if kind == Kind::Node => lives.next_failure(&mut self.streams[kind]),
             _ if self.rates[kind] == 0.0 => Time::NEVER,
             _ => {
-                self.clock + Time::from_secs(self.stream.sample::<f64, _>(Exp1) / self.rates[kind])
+                self.clock
+                    + Time::from_secs(self.streams[kind].sample::<f64, _>(Exp1) / self.rates[kind])
             }
         };
         self.soonest = self.due.values().copied().min().unwrap_or(Time::NEVER);
@@ -160,8 +170,9 @@ impl<'a> Hazards<'a> {
             Kind::Hang => ("hang", 0, given.detection, none),
             Kind::Spike => ("loss spike", 0, none, given.rollback),
         };
-        let manual = nodes == 0 || self.stream.random::<f64>() < given.manual_share;
-        let people = if manual { given.response.scaled(self.stream.sample(Exp1)) } else { none };
+        let manual = nodes == 0 || self.streams[kind].random::<f64>() < given.manual_share;
+        let people =
+            if manual { given.response.scaled(self.streams[kind].sample(Exp1)) } else { none };
         let delay = given.detection.min(outage) + people;
         Fault { name, delay, nodes, outage: outage + people, rollback }
     }

@@ -67,12 +67,12 @@ impl FailuresSpec {
         let hang_every = mean("failures.hang_every", &mut self.hang_every, HOUR * (14 * 24))?;
         let spike_every = mean("failures.spike_every", &mut self.spike_every, HOUR * (30 * 24))?;
         if usual {
-            self.incident_spread.get_or_insert(1.0);
+            self.incident_spread.get_or_insert(1.3);
             self.manual_share.get_or_insert(0.01);
         }
         let detection = finite("failures.detection", self.detection.unwrap_or(minutes(2.0)))?;
         let repair =
-            finite("failures.repair", *self.repair.get_or_insert(detection + minutes(3.0)))?;
+            finite("failures.repair", *self.repair.get_or_insert(detection + minutes(2.0)))?;
         if self.detection.is_some() && detection > repair {
             return Err(Error::new("is longer than failures.repair, which includes it")
                 .remedy("raise the repair time")

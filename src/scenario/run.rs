@@ -22,6 +22,8 @@ const LONGEST_BRING_UP: Time = Time::from_hours(24.0);
 const BETWEEN_REGIONS_GB_PER_S: f64 = 1.0;
 /// A reservation is made for this much more than the run is expected to take.
 const TERM_MARGIN: f64 = 1.1;
+/// From this length, the back-test's misses are mentioned.
+const LONG_RUN: Time = Time::from_hours(14.0 * 24.0);
 const MAX_REPEATS: u32 = 10_000;
 
 /// A job whose step is known.
@@ -81,11 +83,17 @@ impl Scenario {
         }
         let pool =
             Cause::named(&format!("pool {} {}", rental.provider.title, setup.cluster.gpu().name));
+        let training_time = setup.step * steps as i64;
+        if self.failures.node_mtbf.is_none() && training_time > LONG_RUN {
+            notes.note(
+                "Published runs of weeks or months mostly took a tenth to two thirds longer than \
+                 these defaults give, for reasons that they do not model; allow for that.",
+            );
+        }
         let failures = self.failures.resolve(pool.numbered(0), notes)?;
         let checkpoints = self.checkpoint.resolve(setup, notes)?;
         let policy = self.recovery.policy(&self.goal, rental.tier == Tier::Spot, notes)?;
         let sizes = self.recovery.sizes(setup, notes)?;
-        let training_time = setup.step * steps as i64;
         let least = sizes[sizes.len() - 1].nodes;
         let demand = Demand {
             cluster: setup.cluster,
