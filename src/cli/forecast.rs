@@ -34,7 +34,9 @@ impl RunCommand {
         let (outputs, events) = (self.output.claim()?, output::claim(&self.events_csv)?);
         let comparison = self.flags.comparison(self.scenario.as_slice())?;
         let draft = comparison.only("run")?;
-        let answer = self.study.with_jobs(&comparison, |study| study.run(&draft))?;
+        let answer = self
+            .study
+            .with_jobs(&comparison, |study| outputs.explain(study, study.run(&draft)?))?;
         if let Some(file) = events {
             let result = &answer.results[0];
             let trial = self.events_trial.unwrap_or_else(|| result.median_trial());

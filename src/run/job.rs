@@ -102,6 +102,7 @@ impl<'a> Job<'a> {
                 Move::Hold(lease) => finished = self.hold(lease, &mut supply),
             }
         }
+        self.ledger.flush();
         self.ledger.trial.preemptions += self.preemptions;
         self.ledger.trial.events += events(&supply);
         finished

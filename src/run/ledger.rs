@@ -1,5 +1,7 @@
 //! The ledger: every interval of a trial, booked to one bucket of time and money.
 
+use std::mem::take;
+
 use enum_map::{Enum, EnumMap};
 use serde::Serialize;
 
@@ -157,13 +159,15 @@ impl<'a> Meter<'a> {
     }
 }
 
-/// Time is turned into dollars only when the rate changes, and at the end.
+/// Time is turned into dollars only when the rate changes, and at the end of a job.
 #[derive(Default)]
 pub(super) struct Ledger {
     pub trial: Trial,
-    /// The time that has been turned into dollars, and the rate of the rest.
-    priced: EnumMap<Bucket, Time>,
+    /// Time in each bucket that is not yet in the trial, and its rate.
+    pending: [Time; 8],
     usd_per_nano: f64,
+    /// Likewise, waits with no nodes.
+    free: Time,
     log: Option<Vec<Event>>,
 }
 
@@ -172,18 +176,24 @@ impl Ledger {
         Self { log: Some(Vec::new()), ..Self::default() }
     }
 
-    pub fn close(mut self) -> (Trial, Vec<Event>) {
-        self.reprice(0.0);
+    pub fn close(self) -> (Trial, Vec<Event>) {
         (self.trial, self.log.unwrap_or_default())
     }
 
     #[inline(never)]
     fn reprice(&mut self, usd_per_nano: f64) {
-        for (bucket, usd) in &mut self.trial.usd {
-            *usd +=
-                (self.trial.time[bucket] - self.priced[bucket]).nanos() as f64 * self.usd_per_nano;
+        let totals = self.trial.time.values_mut().zip(self.trial.usd.values_mut());
+        for ((time, usd), pending) in totals.zip(take(&mut self.pending)) {
+            *time += pending;
+            *usd += pending.nanos() as f64 * self.usd_per_nano;
         }
-        (self.priced, self.usd_per_nano) = (self.trial.time, usd_per_nano);
+        self.trial.time[Bucket::Waiting] += take(&mut self.free);
+        self.usd_per_nano = usd_per_nano;
+    }
+
+    /// Brings the trial up to date.
+    pub fn flush(&mut self) {
+        self.reprice(self.usd_per_nano);
     }
 
     /// Books intervals that follow each other.
@@ -193,7 +203,7 @@ impl Ledger {
             self.reprice(meter.usd_per_nano);
         }
         for (bucket, time) in intervals {
-            self.trial.time[bucket] += time;
+            self.pending[bucket as usize] += time;
         }
         if let Some(log) = &mut self.log {
             record(log, intervals, meter);
@@ -203,8 +213,7 @@ impl Ledger {
     /// Books a wait with no nodes.
     #[inline(always)]
     pub fn book_free_wait(&mut self, time: Time) {
-        self.trial.time[Bucket::Waiting] += time;
-        self.priced[Bucket::Waiting] += time;
+        self.free += time;
         if let Some(log) = &mut self.log {
             record(log, [(Bucket::Waiting, time)], Meter::new(0, 0.0, None));
         }
@@ -220,7 +229,7 @@ impl Ledger {
 
     /// Moves the latest `time` of training to lost work, at the mean price of all training.
     pub fn undo(&mut self, time: Time) {
-        self.reprice(self.usd_per_nano);
+        self.flush();
         let trained = self.trial.time[Bucket::Training];
         let mut left = time.min(trained);
         let usd = self.trial.usd[Bucket::Training] * (left.secs() / trained.secs().max(1e-9));
@@ -228,7 +237,6 @@ impl Ledger {
             self.trial.time[bucket] += left * sign;
             self.trial.usd[bucket] += usd * sign as f64;
         }
-        self.priced = self.trial.time;
         let Some(log) = &mut self.log else { return };
         while left > Time::ZERO
             && let Some(index) = log.iter().rposition(|event| event.bucket == Bucket::Training)
