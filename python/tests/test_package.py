@@ -22,8 +22,8 @@ ENDLESS = {**JOB, "on": "8xh100", "trials": 100_000, "vary": {"price": "1..90000
 
 
 def assert_same_table(frame, csv):
-    expected = pd.read_csv(io.StringIO(csv), float_precision="round_trip")
-    actual = pd.read_csv(io.StringIO(frame.to_csv(index=False)), float_precision="round_trip")
+    expected = pd.read_csv(io.StringIO(csv))
+    actual = pd.read_csv(io.StringIO(frame.to_csv(index=False)))
     pd.testing.assert_frame_equal(actual, expected, check_dtype=False, check_exact=True)
 
 

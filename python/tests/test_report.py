@@ -99,7 +99,7 @@ def test_the_verdict_and_the_download_have_the_commands_numbers(command, opened)
     page = opened()
     assert answer["results"][answer["verdict"]["best"]]["name"] in page.inner_text("h1")
     path = download(page, "All options")
-    table = pd.read_csv(path, sep=";", decimal=",", float_precision="round_trip")
+    table = pd.read_csv(path, sep=";", decimal=",")
     assert list(table["Typical cost (USD)"]) == [r["cost_usd"]["p50"] for r in answer["results"]]
 
 

@@ -155,6 +155,9 @@ impl Outputs {
         for (table, path, file) in &self.tables {
             let fill = |csv: &mut Csv| table.write_csv(&answer.results, csv);
             file.write(|output| write_csv(path.display(), output, self.style, fill))?;
+            if answer.results.iter().all(|result| result.trials.is_empty()) {
+                tell(&format!("warning: {} has no rows, as no run was simulated", path.display()));
+            }
         }
         self.write_report(answer)
     }

@@ -33,7 +33,7 @@ pub fn page(keys: &[String], results: &[Forecast], options: &[Choice]) -> Page {
     featured.dedup_by_key(|result| result.scenario_id);
     let page = summary::frame(results, &featured);
     let (Some(fastest), Some(cheapest)) = (frontier.first(), frontier.last()) else {
-        let headline = "No scenario of this sweep is likely to finish".into();
+        let headline = "None of these scenarios can run and finish".into();
         return Page { headline, sections: vec![summary::options(results)], ..page };
     };
     let clock = Clock::for_hours(ranked[ranked.len() / 2].1);
@@ -62,10 +62,14 @@ pub fn page(keys: &[String], results: &[Forecast], options: &[Choice]) -> Page {
 
 /// A point's cluster, and the other values that set it apart.
 pub fn label(result: &Forecast) -> String {
+    // The usual name states the cluster. A user's own does not, and a point that clashes has none.
+    let named_by_cluster = result.scenario.name.is_none() && !result.name.is_empty();
     let is_cluster = |key: &str| [SIZE, CLUSTER, "cluster.topology"].contains(&key);
-    let others = result.varied.iter().filter(|(key, _)| !is_cluster(key));
-    let cluster = result.varied.get(CLUSTER).map_or_else(|| result.name.clone(), plain);
-    let words = [cluster].into_iter().chain(others.map(|(key, value)| setting(key, value)));
+    let has_own_keys = |value: &Value| value.as_str().is_some_and(|text| text.contains('='));
+    let others = (result.varied.iter())
+        .filter(|(key, value)| !(named_by_cluster && is_cluster(key)) || has_own_keys(value));
+    let words =
+        [result.name.clone()].into_iter().chain(others.map(|(key, value)| setting(key, value)));
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(", ")
 }
 
