@@ -65,8 +65,7 @@ pub use self::{
 #[doc(hidden)]
 pub mod error;
 
-#[doc(hidden)]
-pub mod names;
+mod names;
 
 #[doc(hidden)]
 pub mod files;
@@ -80,11 +79,9 @@ pub mod catalog;
 #[doc(hidden)]
 pub mod constants;
 
-#[doc(hidden)]
-pub mod luck;
+mod luck;
 
-#[doc(hidden)]
-pub mod queue;
+mod queue;
 
 #[doc(hidden)]
 pub mod hardware;

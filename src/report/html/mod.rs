@@ -1,7 +1,7 @@
 //! A report to forward: one HTML file that opens offline, with the verdict first.
 //!
 //! Each module below turns one side of an answer into the parts of a [`page`], which one template
-//! renders. Trials are summarised here, so the file's size does not depend on their number.
+//! renders. Trials are summarised here, so neither the file's size nor its making grows with them.
 
 mod chart;
 mod drivers;
@@ -24,10 +24,13 @@ use serde_json::Value;
 use self::page::Page;
 use super::csv::{CsvStyle, CsvWriter};
 use super::text::figure;
+use crate::run::Trial;
 use crate::study::{Answer, Effect, Forecast, RunSummary};
 
 /// More options than this make a chart unreadable, so the rest stand only in the tables.
 const OPTIONS_DRAWN: usize = 8;
+/// Charts are drawn from this many trials at most. More would not show, and would only take time.
+const TRIALS_DRAWN: usize = 100_000;
 
 /// A report on an answer.
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +72,7 @@ impl HtmlReport<'_> {
             }
         };
         let clock = Clock::for_options(&drawn);
-        page.sections.extend([odds::distributions(&drawn, clock), odds::chances(&drawn, clock)]);
+        page.sections.extend(odds::sections(&drawn, clock));
         page.sections.extend(plan.is_none().then(|| summary::options(results)));
         page.sections.extend([
             drivers::break_even(break_even),
@@ -142,6 +145,11 @@ impl<'a> Choice<'a> {
             .enumerate()
             .for_each(|(place, option)| option.color = chart::color(place));
         leading
+    }
+
+    /// Trials are independent, so the first ones are a fair sample.
+    fn trials(&self) -> &'a [Trial] {
+        &self.result.trials[..self.result.trials.len().min(TRIALS_DRAWN)]
     }
 
     fn name(&self) -> String {

@@ -4,76 +4,71 @@ use super::chart::{Axis, Chart, Kind, Series, Unit};
 use super::page::{Cell, Section, Table};
 use super::{Choice, Clock};
 use crate::run::Trial;
-use crate::study::Sample;
+use crate::study::{Distribution, Sample};
 
 const BINS: usize = 60;
 const CURVE_POINTS: u32 = 100;
 /// The worst outcomes are left off the histograms, which they would otherwise squeeze.
 const TAIL: f64 = 0.02;
-const CHANCES: [f64; 8] = [0.05, 0.25, 0.5, 0.75, 0.8, 0.9, 0.95, 0.99];
+/// Values that differ by more than this factor get a logarithmic axis.
+const WIDE_RANGE: f64 = 20.0;
+const PERCENTILES: [u8; 8] = [5, 25, 50, 75, 80, 90, 95, 99];
 
-pub fn distributions(options: &[Choice], clock: Clock) -> Section {
+pub fn sections(options: &[Choice], clock: Clock) -> [Section; 2] {
+    let goals = || options.iter().map(|option| &option.result.scenario.goal);
+    let deadlines = goals().filter_map(|goal| Some(clock.read(goal.time_left()?.hours())));
+    let budgets = goals().filter_map(|goal| goal.money_left());
+    let hours = |trial: &Trial| clock.read(trial.wall_clock().hours());
+    let time = Quantity::new(options, hours, Axis::new(clock.unit, Unit::Plain));
+    let cost = Quantity::new(options, Trial::cost_usd, Axis::new("US dollars", Unit::Dollars));
+
     let guide = "The run was simulated many times, each with its own luck in interruptions, prices \
                  and speed. A tall, narrow shape is predictable. A long tail to the right is a risk \
                  of overrun; the worst 2% of runs may lie beyond the edge.";
-    let share = || Axis::new("share of simulated runs", Unit::Share);
-    let [time, cost] = [time_samples(options, clock), samples(options, Trial::cost_usd)]
-        .map(|samples| histograms(options, &samples));
-    Section::new("How much could time and cost vary?", guide).charts([
-        time_chart("Time to finish", options, clock, share(), time),
-        cost_chart("Total cost", options, share(), cost),
-    ])
-}
+    let distributions = Section::new("How much could time and cost vary?", guide).charts([
+        time.histograms("Time to finish").marked("deadline", deadlines.clone()),
+        cost.histograms("Total cost").marked("budget", budgets.clone()),
+    ]);
 
-pub fn chances(options: &[Choice], clock: Clock) -> Section {
-    let guide = "Pick a time or an amount along the bottom, and read off the chance of finishing \
-                 within it. A curve further to the left is better.";
-    let chance = || Axis::new("chance", Unit::Share);
-    let (times, costs) = (time_samples(options, clock), samples(options, Trial::cost_usd));
-    let ran = options.iter().zip(times.iter().zip(&costs)).filter(|(_, (time, _))| time.trials > 0);
-    let rows = ran.flat_map(|(option, (time, cost))| {
-        CHANCES.map(|chance| {
+    let rows = options.iter().enumerate().flat_map(|(index, option)| {
+        let (times, costs) = (&time.samples[index], &cost.samples[index]);
+        PERCENTILES.map(|percentile| {
+            let chance = f64::from(percentile) / 100.0;
+            let time = stated(&option.run.wall_clock_h, percentile).map(|hours| clock.read(hours));
+            let cost = stated(&option.run.cost_usd, percentile);
             vec![
                 ("Option".into(), Cell::text(option.name())),
                 ("Chance".into(), Cell::share(chance)),
-                (format!("Done within ({})", clock.unit), Cell::figure(time.quantile(chance))),
-                ("Costs at most (USD)".into(), Cell::dollars(cost.quantile(chance))),
+                (
+                    format!("Done within ({})", clock.unit),
+                    Cell::figure(time.or(times.quantile(chance))),
+                ),
+                ("Costs at most (USD)".into(), Cell::dollars(cost.or(costs.quantile(chance)))),
             ]
         })
     });
-    Section::new("When will it be done, and what should we budget?", guide)
+    let guide = "Pick a time or an amount along the bottom, and read off the chance of finishing \
+                 within it. A curve further to the left is better.";
+    let chances = Section::new("When will it be done, and what should we budget?", guide)
         .charts([
             dated(
-                time_chart(
-                    "Chance of being done",
-                    options,
-                    clock,
-                    chance(),
-                    curves(options, &times),
-                ),
+                time.curves("Chance of being done").marked("deadline", deadlines),
                 options,
                 clock,
             ),
-            cost_chart(
-                "Chance that a budget is enough",
-                options,
-                chance(),
-                curves(options, &costs),
-            ),
+            cost.curves("Chance that a budget is enough").marked("budget", budgets),
         ])
-        .table(Table::new("Time and cost at each level of confidence", rows).folded())
+        .table(Table::new("Time and cost at each level of confidence", rows).folded());
+    [distributions, chances]
 }
 
-fn time_chart(
-    title: &str,
-    options: &[Choice],
-    clock: Clock,
-    y: Axis,
-    series: Vec<Series>,
-) -> Chart {
-    let deadlines = options.iter().filter_map(|option| option.result.scenario.goal.time_left());
-    Chart::new(title, Axis::new(clock.unit, Unit::Plain), y, series)
-        .marked("deadline", deadlines.map(|deadline| clock.read(deadline.hours())))
+/// A percentile that other parts of the page state too, and that must agree with them.
+fn stated(all: &Distribution, percentile: u8) -> Option<f64> {
+    match percentile {
+        50 => all.p50,
+        95 => all.p95,
+        _ => None,
+    }
 }
 
 /// Puts a chart of times on the calendar, where all options begin at the same stated moment.
@@ -92,47 +87,68 @@ fn dated(mut chart: Chart, options: &[Choice], clock: Clock) -> Chart {
     Chart { x: Axis::new("date", Unit::Date), ..chart }
 }
 
-fn cost_chart(title: &str, options: &[Choice], y: Axis, series: Vec<Series>) -> Chart {
-    Chart::new(title, Axis::new("US dollars", Unit::Dollars), y, series).marked(
-        "budget",
-        options.iter().filter_map(|option| option.result.scenario.goal.money_left()),
-    )
+/// Time or cost over each option's trials, on one axis.
+struct Quantity<'a> {
+    options: &'a [Choice<'a>],
+    samples: Vec<Sample>,
+    axis: Axis,
+    low: f64,
+    high: f64,
 }
 
-fn samples(options: &[Choice], of: impl Fn(&Trial) -> f64) -> Vec<Sample> {
-    let sample = |trials: &[Trial]| Sample::new(trials.iter().map(|t| (of(t), t.finished)));
-    options.iter().map(|option| sample(&option.result.trials)).collect()
-}
+impl<'a> Quantity<'a> {
+    fn new(options: &'a [Choice], of: impl Fn(&Trial) -> f64, axis: Axis) -> Self {
+        let sample =
+            |option: &Choice| Sample::new(option.trials().iter().map(|t| (of(t), t.finished)));
+        let samples: Vec<_> = options.iter().map(sample).collect();
+        let top = |sample: &Sample| sample.quantile(1.0 - TAIL).or(sample.finished.last().copied());
+        let low =
+            samples.iter().filter_map(|s| s.quantile(TAIL / 10.0)).fold(f64::INFINITY, f64::min);
+        let high = samples.iter().filter_map(top).fold(0.0, f64::max);
+        let axis = Axis { logarithmic: low > 0.0 && high > WIDE_RANGE * low, ..axis };
+        Self { options, samples, axis, low, high }
+    }
 
-fn time_samples(options: &[Choice], clock: Clock) -> Vec<Sample> {
-    samples(options, |trial| clock.read(trial.wall_clock().hours()))
-}
+    /// The value at a place among the bins, which all options share so that their heights compare.
+    fn edge(&self, bin: f64) -> f64 {
+        // The margin also gives a certain outcome a scale to stand on.
+        let (low, high, share) = (0.98 * self.low, 1.02 * self.high + 1e-6, bin / BINS as f64);
+        match self.axis.logarithmic {
+            true => low * libm::pow(high / low, share),
+            false => low + (high - low) * share,
+        }
+    }
 
-/// On shared bins, so that heights compare.
-fn histograms(options: &[Choice], samples: &[Sample]) -> Vec<Series> {
-    let top = |sample: &Sample| sample.quantile(1.0 - TAIL).or(sample.finished.last().copied());
-    let low = samples.iter().filter_map(|s| s.quantile(TAIL / 10.0)).fold(f64::INFINITY, f64::min);
-    let high = samples.iter().filter_map(top).fold(0.0, f64::max);
-    // The margin also gives a certain outcome a scale to stand on.
-    let margin = 0.02 * (high - low).max(0.1 * high).max(1e-6);
-    let (low, width) = ((low - margin).max(0.0), (high - low + 2.0 * margin) / BINS as f64);
-    let histogram = |(option, sample): (&Choice, &Sample)| {
-        let below = |bin: usize| sample.finished.partition_point(|x| *x < low + bin as f64 * width);
-        let share = |bin: usize| (below(bin + 1) - below(bin)) as f64 / sample.trials as f64;
-        let first = (0..BINS).find(|&bin| share(bin) > 0.0)?.saturating_sub(1);
-        let last = (0..BINS).rfind(|&bin| share(bin) > 0.0)? + 1;
-        let bins = (first..=last).map(|bin| (low + (bin as f64 + 0.5) * width, share(bin)));
-        Some(Series::new(Kind::Histogram, option.name(), option.color, bins))
-    };
-    options.iter().zip(samples).filter_map(histogram).collect()
-}
+    fn histograms(&self, title: &str) -> Chart {
+        self.chart(title, "share of simulated runs", Kind::Histogram, |sample| {
+            let below =
+                |bin: usize| sample.finished.partition_point(|x| *x < self.edge(bin as f64));
+            let share = |bin: usize| (below(bin + 1) - below(bin)) as f64 / sample.trials as f64;
+            let filled: Vec<_> = (0..BINS).filter(|&bin| share(bin) > 0.0).collect();
+            let ends = filled.first().zip(filled.last());
+            let bins =
+                ends.into_iter().flat_map(|(first, last)| first.saturating_sub(1)..=last + 1);
+            bins.map(|bin| (self.edge(bin as f64 + 0.5), share(bin))).collect()
+        })
+    }
 
-/// A curve ends at the share of trials that finish.
-fn curves(options: &[Choice], samples: &[Sample]) -> Vec<Series> {
-    let curve = |(option, sample): (&Choice, &Sample)| {
-        let chances = (1..CURVE_POINTS).map(|point| f64::from(point) / f64::from(CURVE_POINTS));
-        let points = chances.filter_map(|chance| Some((sample.quantile(chance)?, chance)));
-        Series::new(Kind::Curve, option.name(), option.color, points)
-    };
-    options.iter().zip(samples).map(curve).collect()
+    /// A curve ends at the share of trials that finish.
+    fn curves(&self, title: &str) -> Chart {
+        self.chart(title, "chance", Kind::Curve, |sample| {
+            let chances = (1..CURVE_POINTS).map(|point| f64::from(point) / f64::from(CURVE_POINTS));
+            chances.filter_map(|chance| Some((sample.quantile(chance)?, chance))).collect()
+        })
+    }
+
+    fn chart(
+        &self,
+        title: &str,
+        y: &str,
+        kind: Kind,
+        points: impl Fn(&Sample) -> Vec<(f64, f64)>,
+    ) -> Chart {
+        let series = (self.options.iter().zip(&self.samples))
+            .map(|(option, sample)| Series::new(kind, option.name(), option.color, points(sample)));
+        Chart::new(title, self.axis.clone(), Axis::new(y, Unit::Share), series.collect())
+    }
 }

@@ -13,13 +13,13 @@ const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").re
 // Plotly shows a number as local time, and a string as it is.
 const place = (axis, x) => (axis.unit === "date" ? new Date(x).toISOString().slice(0, -1) : x);
 
-function style({ kind, color, base }) {
+function style({ kind, color, base, x }) {
   const line = { color, width: 2 };
   const bar = { type: "bar", orientation: "h", base, marker: { color }, textposition: "none" };
   return {
     histogram: { mode: "lines", line: { ...line, shape: "hvh", width: 1.5 }, fill: "tozeroy", fillcolor: `${color}44` },
     curve: { mode: "lines", line },
-    line: { mode: "lines+markers", line, marker: { size: 8 } },
+    line: { mode: x.length > 40 ? "lines" : "lines+markers", line, marker: { size: 8 } },
     points: { mode: "markers", marker: { color, size: 10 } },
     star: { mode: "markers", marker: { color, size: 20, symbol: "star" } },
     bars: { ...bar, width: 0.46 },

@@ -117,11 +117,11 @@ pub fn page<'a>(answer: &Answer, options: &[Choice<'a>], drawn: &[Choice<'a>]) -
 fn winner(results: &[Forecast], verdict: &Verdict) -> String {
     let [best, cheapest, fastest] =
         [verdict.best, verdict.cheapest, verdict.fastest].map(|index| &results[index].name);
-    // An equal rival does not beat the leader in any trial, yet the leader has won nothing.
+    // Among equals nobody beats the leader in any trial, yet it has won nothing.
     let leads = |leader: usize, share: f64, of: fn(&RunSummary) -> f64| {
         let mean = |result: &Forecast| result.run.as_ref().map(of);
         let equals = results.iter().filter(|result| mean(result) == mean(&results[leader]));
-        share >= Verdict::CLEAR && equals.count() == 1
+        share >= Verdict::CLEAR && equals.count() < results.iter().filter_map(mean).count()
     };
     let on_cost = leads(verdict.cheapest, verdict.p_cheapest, |run| run.cost_usd.mean);
     let on_time = leads(verdict.fastest, verdict.p_fastest, |run| run.wall_clock_h.mean);

@@ -95,7 +95,8 @@ fn trends(keys: &[String], options: &[Choice], clock: Clock) -> Option<Section> 
         true => Some(f64::from(result.gpus)),
         false => result.varied.get(key)?.as_f64(),
     };
-    let mut x = Axis::new(if by_size { "GPUs" } else { key }, Unit::Plain);
+    let words = key.replace(['.', '_'], " ");
+    let mut x = Axis::new(if by_size { "GPUs" } else { &words }, Unit::Plain);
     let mut places = HashMap::new();
     if by_size {
         x = x.logarithmic();
@@ -151,7 +152,7 @@ fn trends(keys: &[String], options: &[Choice], clock: Clock) -> Option<Section> 
     if lines.len() > OPTIONS_DRAWN {
         guide += &format!(" Only some of the {} lines are drawn; the table has all.", lines.len());
     }
-    let cause = if by_size { "the size of the cluster" } else { key };
+    let cause = if by_size { "the size of the cluster" } else { &words };
     Some(Section::new(format!("How do time and cost change with {cause}?"), guide).charts(charts))
 }
 

@@ -18,7 +18,7 @@ pub fn trials(options: &[Choice], clock: Clock) -> Section {
     let x = Axis::new(clock.unit, Unit::Plain);
     let mut chart = Chart::of_bars("Simulated runs, from submission to finish", x).wide();
     for option in options.iter().take(OPTIONS_REPLAYED) {
-        let trials = &option.result.trials;
+        let trials = option.trials();
         let mut order: Vec<_> = (trials.iter().enumerate())
             .map(|(index, trial)| (!trial.finished, trial.wall_clock(), index))
             .collect();
