@@ -186,7 +186,8 @@ impl WorkloadSpec {
                 .for_key("workload.samples"));
         }
         let seq_len = known_len.unwrap_or_else(|| {
-            let tokens = usual.0.max(self.sample_len.unwrap_or(0));
+            let longest = if model.positions > 0 { model.positions } else { u32::MAX };
+            let tokens = usual.0.min(longest).max(self.sample_len.unwrap_or(0));
             assumptions.note(format!(
                 "Assumed {tokens} tokens a sequence for this {kind}; set --seq-len."
             ));

@@ -201,8 +201,13 @@ fn a_reservation_gets_a_term_and_its_chance_of_overrun() {
     let result = &answer["results"][0];
     assert_says(&answer["plan"]["text"], "Reserve ");
     assert!(result["scenario"]["market"]["term"].is_string());
-    let late = number(result, "terms.term_h") < number(result, "wall_clock_h.p50");
-    assert_eq!(number(result, "p_overrun") > 0.5, late);
+    assert!(number(result, "p_overrun") < 0.08);
+    assert!(number(result, "terms.term_h") < number(result, "wall_clock_h.p99") + 24.0);
+    // Where an overrun is merely billed on-demand, a shorter term is worth its risk.
+    let flags = format!("{flags} --on 16xh100 --set market.overrun=on-demand")
+        .replace("--topology h100", "");
+    let billed = Folder::new().result(&format!("plan --model llama3-8b --tokens 100B {flags}"));
+    assert!(number(&billed, "p_overrun") > 0.2);
 }
 
 #[test]

@@ -46,3 +46,9 @@ fn a_run_in_progress_is_judged_on_what_is_left() {
 fn more_steps_done_than_there_are_is_an_error() {
     assert!(exact().error("run exact.toml --steps-done 36000", 2).contains("--steps-done"));
 }
+
+#[test]
+fn an_assumed_length_fits_the_models_positions() {
+    let result = Folder::new().result("step --model gpt2-124m --method lora --on 1xh100");
+    assert_eq!(result["scenario"]["workload"]["seq_len"], 1024);
+}

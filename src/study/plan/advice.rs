@@ -2,6 +2,7 @@
 
 use super::goal::{Aim, Goal};
 use super::outcome::Shown;
+use crate::market::Status;
 use crate::scenario::Policy;
 use crate::study::Forecast;
 use crate::study::measures::tokens;
@@ -25,6 +26,9 @@ pub(super) fn of(goal: &Goal, shown: &[Shown]) -> String {
         Some(promise(goal, first)),
         reservation(&first.forecast),
         policy(&first.forecast),
+        (first.forecast.terms.as_ref().and_then(|terms| terms.status)
+            == Some(Status::SingleListing))
+        .then(|| "It is a single marketplace listing, which may be gone.".into()),
         first.spot.then(|| without_spot(shown)),
     ];
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")

@@ -42,6 +42,7 @@ pub(super) struct Goal {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Estimate {
     pub trials: u32,
+    pub finished: usize,
     /// The mean events of a trial, which is what one costs to simulate.
     pub events: f64,
     pub mean_usd: f64,
@@ -137,6 +138,7 @@ impl Goal {
         };
         Estimate {
             trials: runs.len() as u32,
+            finished: hours.finished.len(),
             events: trials.iter().map(|trial| f64::from(trial.events)).mean(),
             mean_usd: runs.iter().map(|run| run.1).mean(),
             sure_hours: sure(&hours, self.confidence),

@@ -153,7 +153,7 @@ impl Study {
             let best = search.race.settle(|_| true)?.filter(|(_, best)| best.strain.is_finite());
             let Some((_, best)) = best else { return search.answer() };
             steps /= best.strain;
-            if (best.strain - 1.0).abs() < 0.1 {
+            if (best.strain - 1.0).abs() < 0.1 || steps < 1.0 {
                 break;
             }
         }

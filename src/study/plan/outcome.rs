@@ -119,6 +119,7 @@ impl Search<'_> {
     fn beside(&self, winner: usize) -> Vec<(usize, Estimate)> {
         let mut ranked = self.race.ranked();
         let steady = ranked.iter().copied().find(|it| !self.is_spot(&self.race.entries[it.0]));
+        let steady = steady.filter(|(_, estimate)| self.race.goal.is_met(estimate));
         let reach = REACH * ranked.first().map_or(1.0, |(_, best)| best.strain.max(1.0));
         ranked.retain(|(_, estimate)| estimate.strain.is_finite() && estimate.strain <= reach);
         ranked.sort_by(|a, b| a.1.sure_hours.total_cmp(&b.1.sure_hours));

@@ -90,9 +90,14 @@ impl Race<'_> {
                 None => FIRST_TRIALS,
             },
         };
-        let trials = self.study.simulate(&entry.candidate, self.study.seed ^ SEARCH_LUCK, count)?;
         // Trials stop early where none finishes, and must not be asked for again.
-        Ok(Estimate { trials: count, ..self.goal.estimate(&trials) })
+        Ok(Estimate { trials: count, ..self.try_out(&entry.candidate, count)? })
+    }
+
+    /// On the search's own luck.
+    pub fn try_out(&self, candidate: &Candidate, trials: u32) -> Result<Estimate> {
+        let trials = self.study.simulate(candidate, self.study.seed ^ SEARCH_LUCK, trials)?;
+        Ok(self.goal.estimate(&trials))
     }
 
     /// The options that wait longest are the dearest to simulate, so a few trials that are cut
@@ -105,9 +110,8 @@ impl Race<'_> {
         };
         let wanted = self.goal.hours.unwrap_or(PATIENCE * (entry.least_hours + 1.0));
         run.horizon = run.horizon.min(Time::from_hours(SCOUTING_RANGE * wanted));
-        let trials = self.study.simulate(&candidate, self.study.seed ^ SEARCH_LUCK, SCOUTS)?;
-        let lost = trials.iter().all(|trial| !trial.finished);
-        Ok(lost.then(|| Estimate { trials: FIRST_TRIALS, ..self.goal.estimate(&trials) }))
+        let estimate = self.try_out(&candidate, SCOUTS)?;
+        Ok((estimate.finished == 0).then_some(Estimate { trials: FIRST_TRIALS, ..estimate }))
     }
 
     fn most_trials(&self, estimate: &Estimate) -> u32 {

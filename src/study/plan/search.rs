@@ -6,7 +6,7 @@ use super::goal::{Aim, Estimate, Goal};
 use super::race::{Entry, HEAT, Race};
 use super::space::{Choice, Line};
 use crate::error::Result;
-use crate::market::Tier;
+use crate::market::{Overrun, Tier};
 use crate::scenario::Policy;
 use crate::study::{Candidate, Forecast, Study};
 use crate::units::Time;
@@ -24,6 +24,8 @@ const STILL_FALLING: f64 = 0.97;
 const OVERHEAD: f64 = 1.3;
 /// A spot bill can lie below the listed price: prices move, and short spells may be refunded.
 const SPOT_SLACK: f64 = 0.85;
+/// Trials from which a reservation's term is read.
+const TERM_TRIALS: u32 = 500;
 /// The best lines, whose best options get their neighbours tried.
 const LINES_REFINED: usize = 4;
 
@@ -130,9 +132,12 @@ impl<'a> Search<'a> {
     fn is_worth_doubling(&self, below: usize, here: usize, reach: f64) -> bool {
         let (goal, entries) = (self.race.goal, &self.race.entries);
         let (below, here) = (&entries[below], &entries[here]);
+        // A larger spot cluster is interrupted more, so it adds little to the frontier.
+        let [sooner, dearer] =
+            if self.is_spot(here) { [1.0, 0.25] } else { [2.0, 0.5] }.map(|share| share * reach);
         let early = goal.aim == Aim::Cheapest(0.0)
-            && goal.hours.is_some_and(|deadline| here.least_hours * 2.0 * reach < deadline);
-        let too_dear = goal.strain(0.0, here.least_usd) > reach;
+            && goal.hours.is_some_and(|deadline| here.least_hours * sooner < deadline);
+        let too_dear = goal.strain(0.0, here.least_usd) > dearer;
         let outclasses = |other: &Entry| {
             let (hours, usd) = (OVERHEAD * other.least_hours, OVERHEAD * other.least_usd);
             let wins = goal.strain(hours, usd) <= 1.0
@@ -205,7 +210,11 @@ impl<'a> Search<'a> {
         let interval_h = terms.and_then(|terms| Some(terms.checkpoint_interval_s? / 3600.0));
         let dials: [(_, _, &[f64]); 2] = [
             (INTERVAL, interval_h, &[0.5, 2.0]),
-            (TERM, terms.and_then(|terms| terms.term_h), &[0.7, 0.8, 0.9, 1.1, 1.25]),
+            (
+                TERM,
+                terms.and_then(|terms| terms.term_h).filter(|_| !is_extended(&entry.candidate)),
+                &[0.7, 0.8, 0.9, 1.1, 1.25],
+            ),
         ];
         let mut tuned = Vec::new();
         for (key, hours, factors) in dials {
@@ -253,12 +262,7 @@ impl<'a> Search<'a> {
                 new.push(choice);
             }
         }
-        let (study, lines) = (self.race.study, &self.lines);
-        let prepare = |choice: &&Choice| {
-            study.progress.advance(0)?;
-            study.prepare(&lines[choice.line].draft(choice)?)
-        };
-        let prepared: Vec<_> = new.par_iter().map(prepare).collect();
+        let prepared: Vec<_> = new.par_iter().map(|choice| self.candidate(choice)).collect();
         for (choice, outcome) in new.into_iter().zip(prepared) {
             let candidate = outcome?;
             let entry = if candidate.forecast.feasible {
@@ -272,6 +276,25 @@ impl<'a> Search<'a> {
         }
         let entry = |choice| self.tried.iter().find(|(known, _)| known == choice)?.1;
         Ok(choices.iter().map(entry).collect())
+    }
+
+    /// An extension of a reservation may not be on sale when it is needed, so the term is made long
+    /// enough. Where an overrun has a price instead, the race weighs the terms.
+    fn candidate(&self, choice: &Choice) -> Result<Candidate> {
+        let (study, line) = (self.race.study, &self.lines[choice.line]);
+        study.progress.advance(0)?;
+        let mut draft = line.draft(choice)?;
+        let candidate = study.prepare(&draft)?;
+        if !(line.is_open(TERM) && is_extended(&candidate)) {
+            return Ok(candidate);
+        }
+        let hours = self.race.try_out(&candidate, TERM_TRIALS)?.safe_hours;
+        draft.set(
+            TERM,
+            Time::from_hours(hours.ceil()).min(Time::LONGEST).to_string().into(),
+            "plan",
+        )?;
+        if hours.is_finite() { study.prepare(&draft) } else { Ok(candidate) }
     }
 
     /// None for what cannot be bought, or would change the batch.
@@ -294,4 +317,9 @@ impl<'a> Search<'a> {
         let least_usd = least_hours * terms.usd_per_hour * slack;
         Some(Entry { choice: choice.clone(), candidate, least_hours, least_usd, estimate: None })
     }
+}
+
+fn is_extended(candidate: &Candidate) -> bool {
+    let market = &candidate.forecast.scenario.market;
+    market.tier == Some(Tier::Reserved) && market.overrun == Some(Overrun::Extend)
 }
