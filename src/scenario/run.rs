@@ -103,12 +103,11 @@ impl Scenario {
         };
         let (spot, notice) = self.spot(&demand, &rental, pool, notes)?.unzip();
         let notice = notice.filter(|_| *self.checkpoint.on_notice.get_or_insert(false));
-        if policy == Policy::Failover
-            && spot.as_ref().is_some_and(|spot| spot.capacity.zones.len() == 1)
-        {
-            notes.note(
-                "There is no other zone to fail over to; set market.capacity.zones or more_traces.",
-            );
+        if let Some(spot) = spot.as_ref().filter(|_| policy == Policy::Failover) {
+            notes.note(match spot.capacity.zones.len() {
+                1 => "There is no other zone to fail over to; set market.capacity.zones or more_traces.",
+                _ => "Failover assumes the same price, your quota and your data in every zone and region.",
+            });
         }
         // A preemption costs no work if the notice leaves time for the step in hand and a save.
         let needed = checkpoints.save() + setup.step;
