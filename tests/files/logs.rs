@@ -22,6 +22,25 @@ fn megatron_s_step_is_apart_from_warm_up_and_pauses() {
 }
 
 #[test]
+fn megatron_s_arguments_give_a_dense_shape() {
+    let arguments =
+        "0:   num_layers ...... 24\n hidden_size ..... 1024\n num_attention_heads ... 16
+        num_query_groups .. 1\n group_query_attention .. False\n padded_vocab_size .. 50304\n";
+    let shape = |more| read(&format!("{arguments}{more}\n{}", example("megatron.log"))).run.shape;
+    let dense = shape("num_experts .... None").unwrap();
+    assert_eq!([dense.layers, dense.vocab, dense.kv_heads], [Some(24), Some(50_304), None]);
+    assert_eq!(shape("num_experts .... 8"), None);
+}
+
+#[test]
+fn a_trainer_that_stamps_each_report_is_timed_between_them() {
+    let report = |step, seconds| json!({"step": step, "loss": 1.0, "train_runtime": seconds});
+    let evaluation = json!({"step": 20, "eval_runtime": 100.0});
+    let log = read(&state(vec![report(10, 90), report(20, 110), evaluation, report(30, 230)]));
+    assert_eq!((log.step_time_s, log.upper_bound), (2.0, false));
+}
+
+#[test]
 fn steps_of_a_batch_that_is_still_growing_do_not_count() {
     let line = |step: u32| {
         let batch = if step < 20 { 16 } else { 64 };

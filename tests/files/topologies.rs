@@ -80,6 +80,14 @@ fn hints_without_gpu_elements_say_nothing_of_nvlink() {
 }
 
 #[test]
+fn a_dump_of_a_whole_rack_gives_one_machine() {
+    let gpu = r#"<pci class="0x030200"><gpu><nvlink count="18" tclass="0x068000"/></gpu></pci>"#;
+    let host = |hash| format!(r#"<cpu host_hash="{hash}">{}</cpu>"#, gpu.repeat(4));
+    let found = imported(&format!("<system>{}{}</system>", host("0xa"), host("0xb")), "gb200");
+    assert_eq!([&found["gpus_per_node"], &found["nvlink"]["gpus"]], [4, 72]);
+}
+
+#[test]
 fn slurm_blocks_are_nvlink_domains_where_nvlink_spans_nodes() {
     let blocks =
         "BlockName=a Nodes=n[01-09]\nblockname=b \\\n  NODES=n[10-18] # rack b\nBlockSizes=9";

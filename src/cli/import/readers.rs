@@ -27,7 +27,7 @@ pub enum Reader {
     Trace(TraceFile),
     /// A Megatron, NeMo, torchtitan or Hugging Face Trainer log, as a scenario and a pilot
     Log(LogFile),
-    /// The output of nccl-tests, for `collective`, `calibrate` and --pilot
+    /// The output of nccl-tests, for --pilot and `calibrate`, or as CSV for `collective`
     Nccl(NcclFile),
 }
 

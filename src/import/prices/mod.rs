@@ -171,9 +171,10 @@ pub fn prices(name: &str, text: &str, hints: &PriceHints) -> Result<Prices> {
     };
     let notes: Vec<_> = found.remarks.iter().map(sentence).collect();
     if offers.is_empty() {
+        let reasons = notes.iter().filter(|note| note.starts_with("Left out"));
         let cause =
-            format!("has no price of a GPU that `runcast list gpus` shows. {}", notes.join(" "));
-        return Err(Error::new(cause.trim_end()).remedy("check the names of its GPUs").at(name));
+            reasons.fold("has no price of a known GPU.".to_owned(), |all, why| all + " " + why);
+        return Err(Error::new(cause).remedy("name GPUs as `runcast list gpus` does").at(name));
     }
     (provider.name, provider.offers) = (String::new(), offers);
     Ok(Prices { provider, notes })

@@ -68,6 +68,10 @@ pub fn read(name: &str, text: &str, hints: &PriceHints) -> Result<Option<Found>>
 /// A quote's date is a label, so one that is no whole date, such as `2026-10`, stays as written.
 fn dates(table: &Table) -> Result<Vec<String>> {
     let cells: Vec<_> = table.rows().map(|row| row.text("date").unwrap_or_default()).collect();
+    if let Some(serial) = cells.iter().find(|cell| cell.len() == 5 && cell.parse::<u32>().is_ok()) {
+        let error = Error::new(format!("`{serial}` is a spreadsheet's number for a day"));
+        return Err(error.remedy("format the column as dates").for_key("date").at(table.name()));
+    }
     let is_whole = |cell: &&str| {
         let parts: Vec<_> = cell.split(|c: char| !c.is_alphanumeric()).collect();
         crate::files::moment(cell).is_some() || parts.len() >= 3 && parts[0].len() <= 2

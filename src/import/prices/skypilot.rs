@@ -37,7 +37,7 @@ pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
             prices,
         );
     }
-    let mut zones: BTreeMap<_, Vec<Pair>> = BTreeMap::new();
+    let mut zones: BTreeMap<_, (_, _, Vec<Pair>)> = BTreeMap::new();
     for row in table.rows() {
         let Some(name) = row.text("instance_type") else { continue };
         let mut read = || {
@@ -51,7 +51,9 @@ pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
                 prices = [0, 1].map(|tier| Some(prices[tier]? + of_gpus[tier]?));
             }
             if prices != [None, None] {
-                zones.entry((name, row.text("region"), gpu, count)).or_default().push(prices);
+                let region = row.text("region");
+                let key = (name.to_lowercase(), region.map(str::to_lowercase), gpu, count);
+                zones.entry(key).or_insert((name, region, Vec::new())).2.push(prices);
             }
             Ok(())
         };
@@ -65,7 +67,7 @@ pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
     for part in parts.into_iter().filter(|part| !is_hosted(part)) {
         found.remark("Left out, as no known machine type is priced with them", part);
     }
-    for ((instance, region, gpu, gpus_per_node), zones) in zones {
+    for ((.., gpu, gpus_per_node), (instance, region, zones)) in zones {
         let tier =
             |tier: usize| median(zones.iter().filter_map(|prices| prices[tier])).map(rounded);
         found.offers.push(Offer {
