@@ -44,6 +44,7 @@
 //! the same results on any number of threads. Bad input is an [`Error`] that is fit to show to a user.
 
 #![warn(missing_docs)]
+#![allow(rustdoc::private_intra_doc_links, reason = "hidden modules are maps for maintainers")]
 
 #[doc(inline)]
 pub use self::{

@@ -8,7 +8,8 @@ from runcast import _native
 
 def main() -> int:
     # Python's own handler would only note Ctrl-C, and act on it after the command had ended.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     return _native.main(["runcast", *sys.argv[1:]])
 
 

@@ -128,7 +128,15 @@ def test_a_sweep_says_how_to_keep_its_trials():
     assert trials["cluster.gpus"].value_counts().to_dict() == {8: 200, 16: 200}
 
 
-def test_other_threads_run_during_the_work_and_ctrl_c_stops_it():
+@pytest.fixture
+def heeding_ctrl_c():
+    """A shell's background job ignores Ctrl-C, and would pass that on to its children."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_other_threads_run_during_the_work_and_ctrl_c_stops_it(heeding_ctrl_c):
     # The timer's thread can only fire if the sweep has let go of the GIL.
     script = f"""
 import signal, threading, time, runcast
@@ -149,7 +157,7 @@ except KeyboardInterrupt:
     assert done.stdout == b"idle\n", done.stderr
 
 
-def test_ctrl_c_stops_the_command(program):
+def test_ctrl_c_stops_the_command(program, heeding_ctrl_c):
     flags = "--model llama3-8b --tokens 1B --on 8xh100 --vary price=1..90000 --format csv"
     with subprocess.Popen([program, "sweep", *flags.split()], stdout=subprocess.PIPE) as process:
         watchdog = threading.Timer(120, process.kill)
