@@ -59,8 +59,11 @@ impl CollectiveRow {
             }
         }
         topology.validate(&part.gpu)?;
-        let bytes = parse_bytes(row.require("bytes", row.text("bytes"))?)
-            .map_err(|error| error.for_key("bytes"))?;
+        let size = row.require("bytes", row.text("bytes"))?;
+        let bytes = match size.ends_with(char::is_alphabetic) {
+            true => parse_bytes(size).map_err(|error| error.for_key("bytes"))?,
+            false => within("bytes", row.require("bytes", row.number("bytes")?)?, 0.0..=1e18)?,
+        };
         Ok(Self {
             suite: row.text("suite").unwrap_or_default().into(),
             op: row.require("op", row.parse("op")?)?,
@@ -74,7 +77,7 @@ impl CollectiveRow {
     }
 
     pub fn scopes(&self) -> Vec<String> {
-        self.cluster.topology().scopes(self.cluster.gpu())
+        self.cluster.parts[0].scopes()
     }
 
     pub fn values(&self, constants: &Constants) -> Values {

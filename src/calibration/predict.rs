@@ -8,7 +8,7 @@ use super::Calibration;
 use super::collectives::{self, CollectiveRow};
 use super::runs::{self, RunRow};
 use super::score::{Score, relative_error};
-use crate::error::{Result, within};
+use crate::error::{Error, Result, within};
 use crate::files::{Row, Table};
 use crate::step;
 
@@ -66,7 +66,7 @@ impl Calibration {
         let table = Table::parse(name, text, &runs::REQUIRED_COLUMNS)?;
         let results = extend(&table, |row| {
             tick(table.rows().len())?;
-            let failed = |error: crate::error::Error| RunPrediction {
+            let failed = |error: Error| RunPrediction {
                 reason: Some(error.one_line()),
                 ..RunPrediction::default()
             };
@@ -131,7 +131,7 @@ impl Calibration {
             }
         };
         let results = extend(&Table::parse(name, text, &collectives::REQUIRED_COLUMNS)?, |row| {
-            let failed = |error: crate::error::Error| CollectivePrediction {
+            let failed = |error: Error| CollectivePrediction {
                 reason: Some(error.one_line()),
                 ..CollectivePrediction::default()
             };
@@ -147,6 +147,9 @@ fn extend<T: Serialize>(
     table: &Table,
     predict: impl Fn(&Row) -> Result<T> + Sync,
 ) -> Result<Vec<Map<String, Value>>> {
+    if table.rows().len() == 0 {
+        return Err(Error::new("has a header but no rows").remedy("add some").at(table.name()));
+    }
     within("rows", table.rows().len(), 1..=MAX_ROWS).map_err(|error| error.at(table.name()))?;
     let extended = |row: &Row| {
         let named = table.columns.iter().zip(row.cells()).filter(|(column, _)| !column.is_empty());

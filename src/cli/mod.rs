@@ -38,7 +38,7 @@ enum Command {
     Measure(measure::Command),
     #[command(flatten)]
     Import(import::Command),
-    /// The built-in models, GPUs, topologies, offers or stacks
+    /// The built-in models, GPUs, topologies, offers, spot profiles or stacks
     List(catalog::ListCommand),
     /// One entry's figures, dates and sources
     Show(catalog::ShowCommand),

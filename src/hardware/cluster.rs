@@ -31,6 +31,20 @@ impl Part {
     pub fn nodes(&self) -> u32 {
         self.gpus.div_ceil(self.topology.gpus_per_node)
     }
+
+    /// The scopes of the fitted constants that belong to this hardware.
+    pub fn scopes(&self) -> Vec<String> {
+        let Self { topology, gpu, .. } = self;
+        let pcie = if topology.pcie.peer_to_peer { "pcie" } else { "pcie-staged" };
+        let links = [Some(pcie), topology.nvlink.as_ref().map(|nvlink| nvlink.kind.name())];
+        let fixed = [
+            "all".to_owned(),
+            format!("architecture {}", gpu.architecture),
+            format!("gpu {}", gpu.chip()),
+            format!("network {}", topology.network.kind),
+        ];
+        fixed.into_iter().chain(links.iter().flatten().map(|link| format!("link {link}"))).collect()
+    }
 }
 
 /// Ranks fill the parts in order, node by node. Slow GPUs and degraded nodes come first.

@@ -57,6 +57,8 @@ pub struct Gpu {
     pub name: String,
     /// GPUs of one architecture share kernels, and so share fitted constants.
     pub architecture: String,
+    /// A GPU with the same chip and power limit, whose fitted constants it shares.
+    pub same_chip_as: Option<String>,
     /// The topology that is meant when only the GPU is named.
     pub topology: Option<String>,
     pub memory_gb: f64,
@@ -92,6 +94,7 @@ impl Gpu {
 
     fn validate(&self) -> Result<()> {
         let figures = [
+            ("memory_gb", Some(self.memory_gb)),
             ("usable_mib", Some(self.usable_mib)),
             ("memory_gb_per_s", Some(self.memory_gb_per_s)),
             ("fp32_tflops", Some(self.fp32_tflops)),
@@ -123,6 +126,11 @@ impl Gpu {
             Precision::Nvfp4 => self.fp4_tflops,
         };
         tflops.map(|tflops| tflops * 1e12)
+    }
+
+    /// The name under which its own fitted constants stand.
+    pub fn chip(&self) -> &str {
+        self.same_chip_as.as_deref().unwrap_or(catalog::short_name(&self.name))
     }
 
     pub fn usable_bytes(&self) -> f64 {

@@ -171,8 +171,7 @@ impl Training {
 }
 
 fn scopes(workload: &Workload, cluster: &Cluster, part: usize) -> Vec<String> {
-    let part = &cluster.parts[part];
-    let mut scopes = part.topology.scopes(&part.gpu);
+    let mut scopes = cluster.parts[part].scopes();
     scopes.extend(workload.stack.scopes(workload.year));
     scopes
 }

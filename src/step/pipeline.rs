@@ -409,11 +409,10 @@ impl<'a> Events<'a> {
             }
         }
         // What the passes took beyond their blocks is the slowdown from the buckets beside them.
-        step.add(
-            Activity::DataComm,
-            (busy.secs() - step.total()).max(0.0)
-                * f64::from(u8::from(blocks.layout.dp * blocks.layout.cp > 1)),
-        );
+        let mut syncs = blocks.stages[stage as usize].syncs.iter().flat_map(EnumMap::values);
+        if syncs.any(|sync| sync.buckets > 0) {
+            step.add(Activity::DataComm, (busy.secs() - step.total()).max(0.0));
+        }
         step.add_scaled(&waits, 1.0);
         step.add(Activity::Bubble, (end - now).secs());
         step

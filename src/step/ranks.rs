@@ -10,7 +10,7 @@ use crate::network::{Fabric, Group, Placement, Transfer};
 use crate::workload::Axis;
 
 /// Up to this size, replicas that are out of step on a shared link are each simulated.
-const SMALL_CLUSTER: u32 = 64;
+const SMALL_CLUSTER: u32 = 96;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Folding {
@@ -66,13 +66,11 @@ impl<'a> Ranks<'a> {
             teams: Vec::new(),
             data_groups: 1,
         };
-        let places = match folding {
-            Folding::EqualRanks => ranks.distinct_replicas(),
-            Folding::EveryRank => {
-                ranks.data_groups = layout.tp as usize;
-                (0..layout.stage_ranks()).map(|offset| (offset, 1)).collect()
-            }
-        };
+        let classes = (folding == Folding::EqualRanks).then(|| ranks.distinct_replicas()).flatten();
+        let places = classes.unwrap_or_else(|| {
+            ranks.data_groups = layout.tp as usize;
+            (0..layout.stage_ranks()).map(|offset| (offset, 1)).collect()
+        });
         for (offset, count) in places {
             let team = offset - offset % ranks.team_size();
             if ranks.teams.last() != Some(&team) {
@@ -95,7 +93,8 @@ impl<'a> Ranks<'a> {
     }
 
     /// The first rank and the size of each class of replicas that meet the same hardware.
-    fn distinct_replicas(&self) -> Vec<(u32, u32)> {
+    /// None where replicas are out of step on shared links, and few enough to simulate them all.
+    fn distinct_replicas(&self) -> Option<Vec<(u32, u32)>> {
         let (layout, fabric, cluster) =
             (&self.layout, &self.training.fabric, &self.training.cluster);
         let (cell, stage) = (layout.cell(), layout.stage_ranks());
@@ -103,11 +102,11 @@ impl<'a> Ranks<'a> {
         let lines_up =
             |unit: u32| unit >= cluster.gpus() || (nests(unit, cell) && nests(unit, stage));
         if cluster.is_uniform() && fabric.unit_sizes().all(lines_up) {
-            return vec![(0, stage)];
+            return Some(vec![(0, stage)]);
         }
         let offsets = (0..layout.dp).map(|replica| replica * cell);
         if fabric.has_shared_links() && cluster.gpus() <= SMALL_CLUSTER {
-            return (0..stage).map(|offset| (offset, 1)).collect();
+            return None;
         }
         let (mut classes, mut known) = (Vec::new(), FxHashMap::default());
         for offset in offsets {
@@ -129,7 +128,7 @@ impl<'a> Ranks<'a> {
             classes.resize(classes.len().max(class + 1), (offset, 0));
             classes[class].1 += cell;
         }
-        classes
+        Some(classes)
     }
 
     pub fn rank(&self, stage: u32, offset: u32) -> u32 {
