@@ -34,7 +34,7 @@ impl Transfer {
         self.latency_s + self.wire_s()
     }
 
-    pub(super) fn wire_s(&self) -> f64 {
+    pub fn wire_s(&self) -> f64 {
         self.busy_s.values().fold(0.0, |most, &busy| busy.max(most))
     }
 

@@ -23,7 +23,7 @@ pub struct FairShare {
 }
 
 impl FairShare {
-    /// The rate of each of `users`, none above 1. No rate can rise without a lower one falling.
+    /// The rate of each of `users`, each of which demands something. No rate can rise without a lower one falling.
     pub fn solve<'a>(&mut self, users: usize, demands: impl Fn(usize) -> &'a [Demand]) -> &[f64] {
         for demand in (0..users).flat_map(&demands) {
             let index = demand.resource as usize;
@@ -37,13 +37,13 @@ impl FairShare {
         self.rising.clear();
         self.rising.extend(0..users);
         while !self.rising.is_empty() {
-            let mut lowest = 1.0_f64;
+            let mut lowest = f64::INFINITY;
             for &user in &self.rising {
                 let limits = demands(user).iter().map(|demand| {
                     let resource = self.resources[demand.resource as usize];
                     resource.spare / resource.rising.max(demand.weight)
                 });
-                self.rates[user] = limits.fold(1.0, f64::min);
+                self.rates[user] = limits.fold(f64::INFINITY, f64::min);
                 lowest = lowest.min(self.rates[user]);
             }
             // Users within rounding of the lowest limit stop together.
@@ -93,8 +93,8 @@ mod tests {
     }
 
     #[test]
-    fn no_rate_passes_one() {
-        assert_rates(&[&[(0, 0.1)], &[(0, 0.2)]], &[1.0, 1.0]);
+    fn light_users_fill_a_resource_too() {
+        assert_rates(&[&[(0, 0.1)], &[(0, 0.4)]], &[2.0, 2.0]);
     }
 
     #[test]

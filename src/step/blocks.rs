@@ -93,8 +93,8 @@ impl<'a> Blocks<'a> {
     }
 
     /// A time that the step cannot beat: some stage must be reached, do all its work, and be left.
-    pub fn lower_bound_s(&self) -> f64 {
-        let (layout, micro_batches) = (&self.layout, f64::from(self.layout.micro_batches));
+    pub fn lower_bound_s(&self, micro_batches: u32) -> f64 {
+        let (layout, micro_batches) = (&self.layout, f64::from(micro_batches));
         let both = |block: &Block| block.passes.values().map(Breakdown::total).sum::<f64>();
         let alone = |transfer: &Transfer| self.ranks.least_seconds(transfer);
         let last_sync = |stage: &Stage, direction| {

@@ -15,7 +15,7 @@ const NONE: u32 = u32::MAX;
 /// What a task does: optionally move data over a route, then take a fixed time.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Job {
-    /// The route, and the seconds that the data needs when it has the route to itself.
+    /// The route, and the seconds that the data needs at rate 1.
     flow: Option<(u32, f64)>,
     delay: Time,
 }
@@ -56,7 +56,15 @@ impl Graph {
     }
 
     /// A job that needs these seconds on these links, then `latency_s`. Links may repeat.
-    pub fn flow(&mut self, busy_s: impl Iterator<Item = (u32, f64)>, latency_s: f64) -> Job {
+    ///
+    /// At rate 1 it takes `wire_s`, and fair shares are equal rates. So a flow that stands for
+    /// many ranks gets what they would get together.
+    pub fn flow(
+        &mut self,
+        busy_s: impl Iterator<Item = (u32, f64)>,
+        wire_s: f64,
+        latency_s: f64,
+    ) -> Job {
         let used = busy_s.filter(|(_, seconds)| *seconds > 0.0);
         let mut route: SmallVec<[Demand; 3]> =
             used.map(|(resource, weight)| Demand { resource, weight }).collect();
@@ -68,11 +76,11 @@ impl Graph {
         });
         let Some(last) = route.last() else { return Job::fixed(latency_s) };
         self.links = self.links.max(last.resource as usize + 1);
-        let alone_s = route.iter().fold(0.0, |most, demand| demand.weight.max(most));
-        route.iter_mut().for_each(|demand| demand.weight /= alone_s);
+
+        route.iter_mut().for_each(|demand| demand.weight /= wire_s);
         self.routes.push(route);
         Job {
-            flow: Some((self.routes.len() as u32 - 1, alone_s)),
+            flow: Some((self.routes.len() as u32 - 1, wire_s)),
             delay: Time::from_secs(latency_s),
         }
     }
@@ -124,7 +132,7 @@ enum Event {
 struct Flow {
     task: TaskId,
     route: u32,
-    /// As a share of its rate alone.
+
     rate: f64,
     /// An end event for another time is stale.
     ends: Time,
@@ -173,9 +181,12 @@ impl Run {
     }
 
     fn start_flow(&mut self, task: TaskId, now: Time) {
-        let Some((route, alone_s)) = self.graph.tasks[task as usize].job.flow else { return };
-        let flow =
-            Flow { task, route, rate: 1.0, ends: now + Time::from_secs(alone_s), visited: false };
+        let Some((route, wire_s)) = self.graph.tasks[task as usize].job.flow else { return };
+        let heaviest = self.graph.routes[route as usize]
+            .iter()
+            .fold(0.0, |most, demand| demand.weight.max(most));
+        let ends = now + Time::from_secs(wire_s * heaviest);
+        let flow = Flow { task, route, rate: 1.0 / heaviest, ends, visited: false };
         let slot = self.free_slots.pop().unwrap_or_else(|| {
             self.flows.push(flow);
             self.flows.len() as u32 - 1
@@ -284,8 +295,10 @@ mod tests {
     fn flows_share_a_link_only_while_both_run() {
         // The first runs alone for 1 s, shares for 2 s, and then needs 2 s more, plus its latency.
         let mut graph = Graph::default();
-        let (long, short) =
-            (graph.flow([(0, 4.0)].into_iter(), 0.5), graph.flow([(0, 1.0)].into_iter(), 0.0));
+        let (long, short) = (
+            graph.flow([(0, 4.0)].into_iter(), 4.0, 0.5),
+            graph.flow([(0, 1.0)].into_iter(), 1.0, 0.0),
+        );
         let wait = graph.add(Job::fixed(1.0), []);
         let (long, short) = (graph.add(long, []), graph.add(short, [wait]));
         let timeline = graph.run();
@@ -295,8 +308,8 @@ mod tests {
     #[test]
     fn a_flow_runs_at_the_pace_of_its_busiest_link() {
         let mut graph = Graph::default();
-        let twice = graph.flow([(0, 1.0), (1, 1.5), (0, 1.0)].into_iter(), 0.0);
-        let other = graph.flow([(2, 1.0)].into_iter(), 0.0);
+        let twice = graph.flow([(0, 1.0), (1, 1.5), (0, 1.0)].into_iter(), 1.0, 0.0);
+        let other = graph.flow([(2, 1.0)].into_iter(), 1.0, 0.0);
         let (twice, other) = (graph.add(twice, []), graph.add(other, []));
         let timeline = graph.run();
         assert_eq!((timeline.end(twice).secs(), timeline.end(other).secs()), (2.0, 1.0));

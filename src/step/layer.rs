@@ -38,7 +38,7 @@ impl Tasks {
     fn flow(&mut self, activity: Activity, transfer: &Transfer, after: TaskId) -> TaskId {
         let busy =
             transfer.busy_s.iter().map(|(link, &seconds)| (link.into_usize() as u32, seconds));
-        let job = self.graph.flow(busy, transfer.latency_s);
+        let job = self.graph.flow(busy, transfer.wire_s(), transfer.latency_s);
         self.activities.push(activity);
         self.graph.add(job, [after])
     }

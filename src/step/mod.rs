@@ -134,7 +134,7 @@ impl Training {
     pub fn rough_seconds(&self, layout: &Layout) -> f64 {
         let blocks = Blocks::new(self, layout, &Expansion::new(self, layout), Folding::EqualRanks);
         if layout.chunks() > 2 {
-            blocks.lower_bound_s()
+            blocks.lower_bound_s(layout.micro_batches)
         } else {
             pipeline::simulate(&blocks).total()
         }

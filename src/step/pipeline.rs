@@ -14,10 +14,12 @@ use crate::error::{Error, Result};
 use crate::network::{Link, Transfer};
 use crate::units::Time;
 
-/// A schedule repeats every `pp` micro-batches once it is full, which takes this many rounds.
+/// A schedule repeats every `pp` micro-batches once it is full, which takes at least this many rounds.
 const ROUNDS_TO_FILL: u32 = 2;
-/// Up to this many passes, a step is simulated whole without looking for its period.
-const FEW_PASSES: u64 = 400;
+/// Two estimates of a round that agree within this share show that it is full.
+const STEADY: f64 = 0.0005;
+/// After this many passes it is taken to be full anyway.
+const LONGEST_WARM_UP: u64 = 20_000;
 /// The most passes in a timeline, or in a simulation of every rank.
 const MAX_PASSES: u64 = 4_000_000;
 
@@ -35,28 +37,38 @@ pub struct Span {
 
 /// Where the step's time goes on its busiest stage.
 pub fn simulate(blocks: &Blocks) -> Breakdown {
-    let Layout { pp, micro_batches, .. } = blocks.layout;
-    let short = ROUNDS_TO_FILL * pp + micro_batches % pp;
-    let mut step = if micro_batches <= 2 * short + pp
-        || passes(&blocks.layout, micro_batches) <= FEW_PASSES && pp > 1
-    {
-        Events::build(blocks, micro_batches).account()
-    } else {
-        // Each further round adds what the last one did.
-        let [mut step, longer] =
-            [short, short + pp].map(|count| Events::build(blocks, count).account());
-        let rounds = f64::from((micro_batches - short) / pp);
-        for (activity, seconds) in &mut step.0 {
-            *seconds += rounds * (longer.0[activity] - *seconds);
-        }
-        let overdrawn: f64 = step.0.values().map(|seconds| seconds.min(0.0)).sum();
-        step.0.values_mut().for_each(|seconds| *seconds = seconds.max(0.0));
-        step.add(Activity::Bubble, overdrawn.max(-step.0[Activity::Bubble]));
-        step.add(Activity::Bubble, (blocks.lower_bound_s() - step.total()).max(0.0));
-        step
-    };
+    let whole = || Events::build(blocks, blocks.layout.micro_batches).account();
+    let mut step = extended(blocks).unwrap_or_else(whole);
     step.add(Activity::InputStall, (input_s(blocks) - step.total()).max(0.0));
     step
+}
+
+/// A long step from a short one, once each further round adds the same. None if that saves nothing.
+fn extended(blocks: &Blocks) -> Option<Breakdown> {
+    let (layout, pp) = (&blocks.layout, blocks.layout.pp);
+    let mut short = ROUNDS_TO_FILL * pp + layout.micro_batches % pp;
+    let mut expected_s = blocks.lower_bound_s(short + pp) - blocks.lower_bound_s(short);
+    while 2 * short + pp < layout.micro_batches {
+        let [mut step, longer] =
+            [short, short + pp].map(|count| Events::build(blocks, count).account());
+        let round_s = longer.total() - step.total();
+        if (round_s - expected_s).abs() > STEADY * round_s
+            && passes(layout, short) < LONGEST_WARM_UP
+        {
+            (short, expected_s) = (short + short / pp * pp, round_s);
+            continue;
+        }
+        let rounds = f64::from((layout.micro_batches - short) / pp);
+        let total_s =
+            (step.total() + rounds * round_s).max(blocks.lower_bound_s(layout.micro_batches));
+        for (activity, seconds) in &mut step.0 {
+            *seconds = (*seconds + rounds * (longer.0[activity] - *seconds)).max(0.0);
+        }
+        let mut scaled = Breakdown::default();
+        scaled.add_scaled(&step, total_s / step.total());
+        return Some(scaled);
+    }
+    None
 }
 
 /// The loader works ahead, so it holds a step back only when it is the slower of the two.
@@ -353,7 +365,7 @@ impl<'a> Events<'a> {
                 .or_insert(unnamed);
             (id, busy * f64::from(column.ranks.min(served)) / f64::from(served))
         });
-        self.graph.flow(busy, transfer.latency_s)
+        self.graph.flow(busy, transfer.wire_s(), transfer.latency_s)
     }
 
     fn add(

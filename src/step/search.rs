@@ -44,9 +44,10 @@ pub fn search(training: &Training, request: &LayoutRequest, count: usize) -> Res
         let memory = || Memory::of(training, layout, &expansion);
         match known {
             Known::Compute => match memory() {
-                memory if memory.fits() => {
-                    queue.push(key(blocks().lower_bound_s()), (Known::Blocks, index))
-                }
+                memory if memory.fits() => queue.push(
+                    key(blocks().lower_bound_s(layout.micro_batches)),
+                    (Known::Blocks, index),
+                ),
                 memory if nearest.is_none_or(|(best, _)| memory.fullness() < best.fullness()) => {
                     nearest = Some((memory, layout))
                 }
