@@ -21,6 +21,8 @@ pub const COLLECTIVE_CONSTANTS: RangeInclusive<Constant> =
 const MEMORY_CONSTANTS: RangeInclusive<Constant> =
     Constant::ActivationMemory..=Constant::Fragmentation;
 
+type Change<'a> = &'a dyn Fn(&mut Values);
+
 #[derive(Debug, Clone, Copy)]
 pub enum Subject<'a> {
     StepTime(&'a RunRow),
@@ -56,7 +58,7 @@ impl Observation<'_> {
 
     /// Slopes cost a simulation each, so they are taken only if asked for.
     pub fn linear(&self, constants: &Constants, with_slopes: bool) -> Result<Linear> {
-        let slopes = |range: RangeInclusive<Constant>, of: &dyn Fn(&dyn Fn(&mut Values)) -> f64| {
+        let slopes = |range: RangeInclusive<Constant>, of: &dyn Fn(Change) -> f64| {
             let all =
                 (range.start().into_usize()..=range.end().into_usize()).map(Constant::from_usize);
             let base = if with_slopes { of(&|_| ()) } else { return Vec::new() };
@@ -74,7 +76,7 @@ impl Observation<'_> {
             }
             Subject::Collective(row) => {
                 let base = row.values(constants);
-                let micros = |change: &dyn Fn(&mut Values)| {
+                let micros = |change: Change| {
                     let mut values = base;
                     change(&mut values);
                     1e6 * row.simulate(&values).transfer.seconds()
@@ -111,9 +113,8 @@ impl Observation<'_> {
             }
             _ => {
                 let step = run.simulate().map_err(located)?;
-                let seconds = |change: &dyn Fn(&mut Values)| {
-                    training.with_values(change).rough_seconds(&step.layout)
-                };
+                let seconds =
+                    |change: Change| training.with_values(change).rough_seconds(&step.layout);
                 let residual = libm::log(measured.step_time_s.unwrap_or_default() / step.seconds());
                 Linear { residual, slopes: slopes(STEP_CONSTANTS, &seconds) }
             }

@@ -16,6 +16,7 @@ use crate::units::Time;
 
 /// A schedule repeats every `pp` micro-batches once it is full, which takes at least this many rounds.
 const ROUNDS_TO_FILL: u32 = 2;
+const FEW_PASSES: u64 = 500;
 /// Two estimates of a round that agree within this share show that it is full.
 const STEADY: f64 = 0.0005;
 /// After this many passes it is taken to be full anyway.
@@ -46,7 +47,9 @@ pub fn simulate(blocks: &Blocks) -> Breakdown {
 /// A long step from a short one, once each further round adds the same. None if that saves nothing.
 fn extended(blocks: &Blocks) -> Option<Breakdown> {
     let (layout, pp) = (&blocks.layout, blocks.layout.pp);
-    let mut short = ROUNDS_TO_FILL * pp + layout.micro_batches % pp;
+    // Uneven stages may take long to show which of them sets the pace, so a shallow pipeline gets more rounds.
+    let rounds = if pp > 1 { FEW_PASSES / passes(layout, pp) } else { 0 };
+    let mut short = ROUNDS_TO_FILL.max(rounds as u32) * pp + layout.micro_batches % pp;
     let mut expected_s = blocks.lower_bound_s(short + pp) - blocks.lower_bound_s(short);
     while 2 * short + pp < layout.micro_batches {
         let [mut step, longer] =
@@ -317,26 +320,25 @@ impl<'a> Events<'a> {
         for (who, column) in blocks.ranks.columns.iter().enumerate().filter(|_| pp > 1) {
             let jobs = blocks.stages[stage as usize].sends[who]
                 .map(|_, send| self.flow(stage, [column].into_iter(), &send));
-            for (direction, chunk) in
-                jobs.iter().flat_map(|(direction, _)| (0..vpp).map(move |chunk| (direction, chunk)))
-            {
-                let from = chunk * pp + stage;
+            // Sends to one neighbour leave in order.
+            let mut earlier = EnumMap::<Direction, Option<TaskId>>::default();
+            for pass in Order::new(&blocks.layout, stage, self.micro_batches).passes() {
+                let (direction, from) = (pass.direction, pass.chunk * pp + stage);
                 let to =
                     if direction == Direction::Forward { from + 1 } else { from.wrapping_sub(1) };
-                for micro_batch in (0..self.micro_batches).filter(|_| to < pp * vpp) {
-                    let pass = Pass { direction, micro_batch, chunk };
-                    let source = self.ends[self.index(stage, pass) + column.team];
-                    let target = self.ends
-                        [self.index(to % pp, Pass { chunk: to / pp, ..pass }) + column.team];
-                    let task =
-                        self.add(What::Send(pass), stage, who, jobs[direction], [source.last]);
-                    self.graph.order(task, target.first);
-                    // Only the interleaved schedule goes on computing while it sends.
-                    source
-                        .next
-                        .filter(|_| vpp == 1)
-                        .into_iter()
-                        .for_each(|next| self.graph.order(task, next));
+                if to >= pp * vpp || pass.micro_batch >= self.micro_batches {
+                    continue;
+                }
+                let source = self.ends[self.index(stage, pass) + column.team];
+                let target =
+                    self.ends[self.index(to % pp, Pass { chunk: to / pp, ..pass }) + column.team];
+                let after = earlier[direction].into_iter().chain([source.last]);
+                let task = self.add(What::Send(pass), stage, who, jobs[direction], after);
+                earlier[direction] = Some(task);
+                self.graph.order(task, target.first);
+                // Only the interleaved schedule goes on computing while it sends.
+                if let Some(next) = source.next.filter(|_| vpp == 1) {
+                    self.graph.order(task, next);
                 }
             }
         }

@@ -192,9 +192,13 @@ impl<'a> Ranks<'a> {
         fabric.place(pair(first)).worst(fabric.place(pair(first + cell - 1)))
     }
 
-    /// A transfer's time if it shares its links with no rank but its own.
+    /// A transfer's time if it shares its links only with the ranks of its own cell.
     pub fn least_seconds(&self, transfer: &Transfer) -> f64 {
-        let alone = |(link, busy): (_, &f64)| busy / f64::from(self.training.fabric.served(link));
+        let alone = |(link, busy): (_, &f64)| {
+            let (served, cell) = (self.training.fabric.served(link), self.layout.cell());
+            let nested = served.is_multiple_of(cell) || cell.is_multiple_of(served);
+            busy * f64::from(if nested { served.min(cell) } else { 1 }) / f64::from(served)
+        };
         transfer.latency_s + transfer.busy_s.iter().map(alone).fold(0.0, f64::max)
     }
 

@@ -54,7 +54,7 @@ proptest! {
         let [folded, whole] = [Folding::EqualRanks, Folding::EveryRank].map(|folding| training.simulate(layout, folding));
         prop_assert_eq!(whole.ranks_simulated, training.cluster.gpus());
         let error = folded.seconds() / whole.seconds() - 1.0;
-        prop_assert!(error.abs() < 0.001, "off by {error} for {layout} on {}", training.cluster.label());
+        prop_assert!(error.abs() < 0.001, "{folded:?} against {whole:?} on {}", training.cluster.label());
     }
 
     #[test]

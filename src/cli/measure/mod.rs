@@ -17,7 +17,7 @@ pub enum Command {
     /// The time of a collective, or of each one in a table
     Collective(predict::CollectiveCommand),
     /// Fit the step model to your measurements, as a file for --pilot
-    Calibrate(calibrate::CalibrateCommand),
+    Calibrate(Box<calibrate::CalibrateCommand>),
 }
 
 impl Command {
