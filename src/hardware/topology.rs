@@ -175,17 +175,4 @@ impl Topology {
         }
         self.nvlink.take_if(|nvlink| nvlink.gpus < 2);
     }
-
-    /// The scopes of the fitted constants that belong to this hardware.
-    pub fn scopes(&self, gpu: &Gpu) -> Vec<String> {
-        let pcie = if self.pcie.peer_to_peer { "pcie" } else { "pcie-staged" };
-        let links = [Some(pcie), self.nvlink.as_ref().map(|nvlink| nvlink.kind.name())];
-        let fixed = [
-            "all".to_owned(),
-            format!("architecture {}", gpu.architecture),
-            format!("gpu {}", catalog::short_name(&gpu.name)),
-            format!("network {}", self.network.kind),
-        ];
-        fixed.into_iter().chain(links.iter().flatten().map(|link| format!("link {link}"))).collect()
-    }
 }
