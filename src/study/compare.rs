@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 use serde_json::Value;
+use statrs::statistics::Statistics;
 
 use super::answer::Answer;
 use super::comparison::{Comparison, FILE, Point};
@@ -15,8 +16,9 @@ use crate::market::Tier;
 use crate::scenario::{Draft, Scenario};
 
 const PROVIDER: &str = "market.provider";
-/// Trials for each check of the verdict at another provider.
-const FLIP_TRIALS: u32 = 1000;
+/// Trials for each check of the verdict at another provider, and the events that they should hold.
+const FLIP_TRIALS: (u32, u32) = (50, 1000);
+const FLIP_EVENTS: f64 = 1e7;
 const MAX_TRIALS_HELD: u32 = 2 * super::MAX_TRIALS;
 
 impl Study {
@@ -66,12 +68,16 @@ impl Study {
         let mut providers: Vec<_> = rented.filter_map(|it| it.market.provider.as_ref()).collect();
         providers.dedup();
         let ([here], 2..) = (&providers[..], ran.len()) else { return Ok(()) };
+        let events =
+            |result: &Forecast| result.trials.iter().map(|trial| f64::from(trial.events)).mean();
+        let events: f64 = ran.iter().map(|&at| events(&results[at])).sum();
+        let trials =
+            ((FLIP_EVENTS / events) as u32).clamp(FLIP_TRIALS.0, FLIP_TRIALS.1).min(self.trials);
         let (mut flips, mut holds) = (Vec::new(), Vec::new());
         let shared = shared_providers(ran.iter().map(|&at| &points[at]))?;
         for other in shared.into_iter().filter(|other| other != *here) {
             let drafts = ran.iter().map(|&at| moved_to(&other, &points[at].draft));
-            let there =
-                self.forecasts(&drafts.collect::<Result<Vec<_>>>()?, self.trials.min(FLIP_TRIALS));
+            let there = self.forecasts(&drafts.collect::<Result<Vec<_>>>()?, trials);
             self.progress.advance(0)?;
             // A key that suits only this provider, such as its region, rules the others out.
             let there = there.ok().filter(|there| there.iter().all(|result| result.feasible));

@@ -90,7 +90,9 @@ impl<'a> Contest<'a> {
             let finished = rival.result.trials.get(trial).filter(|trial| trial.finished);
             finished.map_or(f64::INFINITY, |t: &Trial| of(t.cost_usd(), t.wall_clock().hours()))
         };
-        let count = ranked.first().map_or(0, |first| first.result.trials.len());
+        // A candidate may have been given fewer trials. One that never finishes loses the rest too.
+        let finishing = ranked.iter().filter(|rival| rival.run.p_finished > 0.0);
+        let count = finishing.map(|rival| rival.result.trials.len()).min().unwrap_or(0);
         let (mut unbeaten, mut ahead, mut tied) = (0, 0, ranked.len() > 1);
         for trial in 0..count {
             let own = value(&ranked[0], trial);
