@@ -90,7 +90,8 @@ fn seventy_billion_fit_one_gpu_only_in_four_bits() {
     let answer = ask("Fit a 70B");
     assert_near(each(&answer, "step.memory_breakdown_gib.weights")[0], 131.0, 0.01);
     assert_eq!(answer["results"][1]["feasible"], true);
-    assert!(!feasible(&ask_with("Fit a 70B", "--seq-len 8192"))[0]);
+    let fits = |tokens: u32| feasible(&ask_with("Fit a 70B", &format!("--seq-len {tokens}")))[0];
+    assert!(fits(256) && !fits(8192));
 }
 
 #[test]

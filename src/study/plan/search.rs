@@ -173,16 +173,7 @@ impl<'a> Search<'a> {
         let spot: Vec<_> = self.lines.iter().map(|line| line.tier == Tier::Spot).collect();
         let leader = self.race.settle(|_| true)?;
         let steady = self.race.settle(|entry| !spot[entry.choice.line])?;
-        let mut seeds: Vec<&Entry> = Vec::new();
-        for entry in self.race.ranked().iter().map(|(at, _)| &self.race.entries[*at]) {
-            if seeds.len() < LINES_REFINED
-                && seeds.iter().all(|it| it.choice.line != entry.choice.line)
-            {
-                seeds.push(entry);
-            }
-        }
-        let mut choices: Vec<_> =
-            seeds.iter().flat_map(|seed| self.neighbours(&seed.choice)).collect();
+        let mut choices: Vec<_> = self.seeds().iter().flat_map(|it| self.neighbours(it)).collect();
         for (at, _) in leader.into_iter().chain(steady) {
             choices.extend(self.tunings(&self.race.entries[at]));
         }
@@ -190,6 +181,24 @@ impl<'a> Search<'a> {
         self.prepare(choices)?;
         self.screen_hopefuls()?;
         Ok(self.tried.len() > known)
+    }
+
+    /// The best option under each policy, in the best lines. Each policy has its own best size.
+    fn seeds(&self) -> Vec<&Choice> {
+        let (mut lines, mut seeds) = (Vec::new(), Vec::<&Choice>::new());
+        let ranked =
+            self.race.ranked().into_iter().filter(|(_, estimate)| estimate.strain.is_finite());
+        for choice in ranked.map(|(at, _)| &self.race.entries[at].choice) {
+            if lines.len() < LINES_REFINED && !lines.contains(&choice.line) {
+                lines.push(choice.line);
+            }
+            let is_alike =
+                |seed: &&Choice| seed.line == choice.line && seed.get(POLICY) == choice.get(POLICY);
+            if lines.contains(&choice.line) && !seeds.iter().any(is_alike) {
+                seeds.push(choice);
+            }
+        }
+        seeds
     }
 
     /// The sizes short of half and twice this one, and the other policies.

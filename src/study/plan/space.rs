@@ -52,8 +52,12 @@ impl Choice {
         changed
     }
 
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.settings.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
+    }
+
     pub fn has(&self, key: &str) -> bool {
-        self.settings.iter().any(|(known, _)| *known == key)
+        self.get(key).is_some()
     }
 }
 
