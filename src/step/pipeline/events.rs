@@ -1,148 +1,20 @@
-//! A whole step as events: blocks in the schedule's order, with the traffic between ranks.
+//! The tasks of a step, and what each waits for.
 
 use enum_map::EnumMap;
 use rustc_hash::FxHashMap;
 
-use super::blocks::Blocks;
-use super::breakdown::{Activity, Breakdown};
-use super::engine::{Graph, Job, TaskId, Timeline};
-use super::layout::Layout;
-use super::ranks::Column;
-use super::schedule::{Direction, Order, Pass};
+use super::passes;
 use crate::constants::Constant;
-use crate::error::{Error, Result};
 use crate::network::{Link, Transfer};
-use crate::units::Time;
-
-/// A schedule repeats every `pp` micro-batches once it is full, which takes at least this many rounds.
-const ROUNDS_TO_FILL: u32 = 2;
-const FEW_PASSES: u64 = 500;
-/// Two estimates of a round that agree within this share show that it is full.
-const STEADY: f64 = 0.0005;
-/// After this many passes it is taken to be full anyway.
-const LONGEST_WARM_UP: u64 = 20_000;
-/// The most passes in a timeline, or in a simulation of every rank.
-const MAX_PASSES: u64 = 4_000_000;
-
-/// One thing that a rank does.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Span {
-    /// The simulated rank, and its pipeline stage.
-    pub rank: u32,
-    pub stage: u32,
-    pub activity: Activity,
-    pub name: String,
-    pub start: Time,
-    pub duration: Time,
-}
-
-/// Where the step's time goes on its busiest stage.
-pub fn simulate(blocks: &Blocks) -> Breakdown {
-    let whole = || Events::build(blocks, blocks.layout.micro_batches).account();
-    let mut step = extended(blocks).unwrap_or_else(whole);
-    step.add(Activity::InputStall, (input_s(blocks) - step.total()).max(0.0));
-    step
-}
-
-/// A long step from a short one, once each further round adds the same. None if that saves nothing.
-fn extended(blocks: &Blocks) -> Option<Breakdown> {
-    let (layout, pp) = (&blocks.layout, blocks.layout.pp);
-    // Uneven stages may take long to show which of them sets the pace, so a shallow pipeline gets more rounds.
-    let rounds = if pp > 1 { FEW_PASSES / passes(layout, pp) } else { 0 };
-    let mut short = ROUNDS_TO_FILL.max(rounds as u32) * pp + layout.micro_batches % pp;
-    let mut expected_s = blocks.lower_bound_s(short + pp) - blocks.lower_bound_s(short);
-    while 2 * short + pp < layout.micro_batches {
-        let [mut step, longer] =
-            [short, short + pp].map(|count| Events::build(blocks, count).account());
-        let round_s = longer.total() - step.total();
-        if (round_s - expected_s).abs() > STEADY * round_s
-            && passes(layout, short) < LONGEST_WARM_UP
-        {
-            (short, expected_s) = (short + short / pp * pp, round_s);
-            continue;
-        }
-        let rounds = f64::from((layout.micro_batches - short) / pp);
-        let total_s =
-            (step.total() + rounds * round_s).max(blocks.lower_bound_s(layout.micro_batches));
-        for (activity, seconds) in &mut step.0 {
-            *seconds = (*seconds + rounds * (longer.0[activity] - *seconds)).max(0.0);
-        }
-        let mut scaled = Breakdown::default();
-        scaled.add_scaled(&step, total_s / step.total());
-        return Some(scaled);
-    }
-    None
-}
-
-/// The loader works ahead, so it holds a step back only when it is the slower of the two.
-fn input_s(blocks: &Blocks) -> f64 {
-    let workload = &blocks.training.workload;
-    workload.input_samples_per_s.map_or(0.0, |rate| f64::from(workload.global_batch) / rate)
-}
-
-fn passes(layout: &Layout, micro_batches: u32) -> u64 {
-    2 * u64::from(layout.chunks()) * u64::from(micro_batches)
-}
-
-pub fn check_unfolded_size(layout: &Layout, gpus: u32) -> Result<()> {
-    let simulated = layout.micro_batches.min((2 * ROUNDS_TO_FILL + 3) * layout.pp);
-    within_limit(
-        passes(layout, simulated.max(16)) * u64::from(gpus / layout.pp),
-        "leave out --every-rank, or use fewer GPUs",
-    )
-}
-
-fn within_limit(passes: u64, remedy: &str) -> Result<()> {
-    if passes <= MAX_PASSES {
-        return Ok(());
-    }
-    Err(Error::new(format!("the step has {passes} passes, over the limit of {MAX_PASSES}"))
-        .remedy(remedy))
-}
-
-pub fn timeline(blocks: &Blocks) -> Result<Vec<Span>> {
-    let (layout, ranks) = (&blocks.layout, &blocks.ranks);
-    let total = passes(layout, layout.micro_batches) * ranks.columns.len() as u64;
-    within_limit(total, "trace a smaller workload.global_batch, without --every-rank")?;
-    let events = Events::build(blocks, layout.micro_batches);
-    let timeline = events.graph.run();
-    let mut spans = Vec::new();
-    for (label, task) in
-        events.labels.iter().zip(0..).filter(|(_, task)| timeline.duration(*task) > Time::ZERO)
-    {
-        let describe = |pass: Pass| match layout.vpp {
-            1 => format!("{}", pass.micro_batch),
-            _ => format!("{} chunk {}", pass.micro_batch, pass.chunk),
-        };
-        let name = match label.what {
-            What::Block(pass) if pass.direction == Direction::Forward => {
-                format!("forward {}", describe(pass))
-            }
-            What::Block(pass) => format!("backward {}", describe(pass)),
-            What::Send(pass) => format!("send {}", describe(pass)),
-            What::Sync(Direction::Forward) => "gather weights".into(),
-            What::Sync(Direction::Backward) => "reduce gradients".into(),
-            What::Update => "optimizer".into(),
-        };
-        let takes_part = |(index, column): &(usize, &Column)| match label.what {
-            What::Block(_) | What::Update => column.team == label.who as usize,
-            What::Send(_) => *index == label.who as usize,
-            What::Sync(_) => column.data_group == label.who as usize,
-        };
-        spans.extend(ranks.columns.iter().enumerate().filter(takes_part).map(|(_, column)| Span {
-            rank: ranks.rank(label.stage, column.offset),
-            stage: label.stage,
-            activity: label.what.activity(),
-            name: name.clone(),
-            start: timeline.start(task),
-            duration: timeline.duration(task),
-        }));
-    }
-    Ok(spans)
-}
+use crate::step::blocks::Blocks;
+use crate::step::breakdown::Activity;
+use crate::step::engine::{Graph, Job, TaskId};
+use crate::step::layout::Layout;
+use crate::step::ranks::Column;
+use crate::step::schedule::{Direction, Order, Pass};
 
 #[derive(Debug, Clone, Copy)]
-enum What {
+pub enum What {
     Block(Pass),
     Send(Pass),
     Sync(Direction),
@@ -150,7 +22,7 @@ enum What {
 }
 
 impl What {
-    fn activity(self) -> Activity {
+    pub fn activity(self) -> Activity {
         match self {
             Self::Block(_) => Activity::Compute,
             Self::Send(_) => Activity::PipelineComm,
@@ -162,10 +34,10 @@ impl What {
 
 /// `who` is a team for blocks and updates, a column for sends, and a data group for syncs.
 #[derive(Debug, Clone, Copy)]
-struct Label {
-    what: What,
-    stage: u32,
-    who: u32,
+pub struct Label {
+    pub what: What,
+    pub stage: u32,
+    pub who: u32,
 }
 
 /// The tasks of one pass on one team, and the task that follows them there.
@@ -176,12 +48,12 @@ struct Ends {
     next: Option<TaskId>,
 }
 
-struct Events<'a> {
-    blocks: &'a Blocks<'a>,
-    micro_batches: u32,
+pub struct Events<'a> {
+    pub blocks: &'a Blocks<'a>,
+    pub micro_batches: u32,
     places: u32,
-    graph: Graph,
-    labels: Vec<Label>,
+    pub graph: Graph,
+    pub labels: Vec<Label>,
     links: FxHashMap<(Link, u32), u32>,
     ends: Vec<Ends>,
     /// The last task so far of each team and each data group, in the stage being built.
@@ -190,7 +62,7 @@ struct Events<'a> {
 }
 
 impl<'a> Events<'a> {
-    fn build(blocks: &'a Blocks<'a>, micro_batches: u32) -> Self {
+    pub fn build(blocks: &'a Blocks<'a>, micro_batches: u32) -> Self {
         let (layout, ranks) = (&blocks.layout, &blocks.ranks);
         let places = Order::places(layout, micro_batches);
         let count = passes(layout, places) as usize;
@@ -389,66 +261,4 @@ impl<'a> Events<'a> {
             + pass.micro_batch as usize;
         place * self.blocks.ranks.teams.len()
     }
-
-    /// Runs the events, and books the time of the busiest team.
-    fn account(self) -> Breakdown {
-        let Self { blocks, labels, graph, micro_batches, .. } = self;
-        let timeline = graph.run();
-        let teams = (0..).zip(&blocks.stages).flat_map(|(stage, costs)| {
-            (0..).zip(&costs.blocks).map(move |(team, chunks)| (stage, team, chunks))
-        });
-        let work = |chunks: &[super::blocks::Block]| {
-            chunks.iter().flat_map(|b| b.passes.values()).map(Breakdown::total).sum::<f64>()
-        };
-        let mut step = Breakdown::default();
-        let Some((stage, team, chunks)) = teams.max_by(|a, b| work(a.2).total_cmp(&work(b.2)))
-        else {
-            return step;
-        };
-        for pass in chunks.iter().flat_map(|block| block.passes.values()) {
-            step.add_scaled(pass, micro_batches.into());
-        }
-        step.add_scaled(&blocks.stages[stage as usize].updates[team as usize], 1.0);
-
-        let (mut now, mut end, mut busy, mut waits) =
-            (Time::ZERO, Time::ZERO, Time::ZERO, Breakdown::default());
-        for (label, task) in labels.iter().zip(0..) {
-            end = end.max(timeline.end(task));
-            if matches!(label.what, What::Block(_) | What::Update)
-                && (label.stage, label.who) == (stage, team)
-            {
-                book_wait(&mut waits, &timeline, &labels, task, timeline.start(task) - now);
-                busy += timeline.duration(task);
-                now = timeline.end(task);
-            }
-        }
-        // What the passes took beyond their blocks is the slowdown from the buckets beside them.
-        let mut syncs = blocks.stages[stage as usize].syncs.iter().flat_map(EnumMap::values);
-        if syncs.any(|sync| sync.buckets > 0) {
-            step.add(Activity::DataComm, (busy.secs() - step.total()).max(0.0));
-        }
-        step.add_scaled(&waits, 1.0);
-        step.add(Activity::Bubble, (end - now).secs());
-        step
-    }
-}
-
-/// A wait goes to the transfers that led straight to `task`. The rest of it is bubble.
-fn book_wait(
-    waits: &mut Breakdown,
-    timeline: &Timeline,
-    labels: &[Label],
-    task: TaskId,
-    mut wait: Time,
-) {
-    for cause in timeline.causes(task) {
-        let what = labels[cause as usize].what;
-        if wait == Time::ZERO || !matches!(what, What::Send(_) | What::Sync(_)) {
-            break;
-        }
-        let part = wait.min(timeline.duration(cause));
-        waits.add(what.activity(), part.secs());
-        wait -= part;
-    }
-    waits.add(Activity::Bubble, wait.secs());
 }
