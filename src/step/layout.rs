@@ -200,7 +200,7 @@ impl Layout {
             format!("tp {tp} does not divide the model's {} heads", model.heads)
         } else if cp > workload.seq_len {
             format!("cp {cp} is more than the {} tokens of a sample", workload.seq_len)
-        } else if u64::from(pp) * u64::from(vpp) > u64::from(layers + 2) {
+        } else if pp > layers + 2 || vpp > (layers + 2).div_ceil(pp) {
             format!(
                 "pp {pp} times vpp {vpp} is more than the model's {layers} layers; lower either"
             )
