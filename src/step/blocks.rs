@@ -1,5 +1,7 @@
 //! The pieces that the pipeline schedules: each chunk's passes, its gradient traffic, and the update.
 
+use std::ops::Range;
+
 use enum_map::EnumMap;
 use rustc_hash::FxHashMap;
 
@@ -7,13 +9,15 @@ use super::breakdown::{Activity, Breakdown};
 use super::expansion::{ByGroup, Expansion, Size};
 use super::kernels::Kernels;
 use super::layer::LayerTimer;
-use super::layout::{Layout, Offload};
+use super::layout::{Layout, Offload, Recompute};
 use super::memory::Memory;
-use super::ranks::{Context, Folding, Ranks};
+use super::ranks::{Context, DataGroup, Folding, Ranks};
 use super::schedule::{self, Direction};
 use super::{Step, Training, pipeline};
 use crate::constants::Constant;
-use crate::network::{Collective, Transfer};
+use crate::hardware::Conditions;
+use crate::network::{Collective, Placement, Transfer};
+use crate::workload::{Axis, Split};
 
 /// A stage's gradients are reduced in about this many buckets, as their layers finish.
 const BUCKETS_PER_STAGE: u32 = 16;
@@ -64,6 +68,7 @@ impl<'a> Blocks<'a> {
         layout: &Layout,
         expansion: &Expansion,
         folding: Folding,
+        memo: &mut Memo,
     ) -> Self {
         let ranks = Ranks::new(training, layout, folding);
         let mut builder = Builder {
@@ -72,7 +77,7 @@ impl<'a> Blocks<'a> {
             expansion,
             ranks: &ranks,
             ranges: schedule::chunk_ranges(layout, expansion.order.len()),
-            layers: FxHashMap::default(),
+            memo,
         };
         let stages = (0..layout.pp).map(|stage| builder.stage(stage)).collect();
         let tied = training.workload.model.tied_embeddings;
@@ -131,99 +136,158 @@ impl<'a> Blocks<'a> {
     }
 }
 
+/// Results that hold for every layout of one job and request, so that a search finds each once.
+#[derive(Default)]
+pub struct Memo {
+    /// Each distinct layer's passes.
+    layers: FxHashMap<LayerKey, Vec<Block>>,
+    syncs: FxHashMap<SyncKey, EnumMap<Direction, Sync>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct LayerKey {
+    split: Split,
+    recompute: Recompute,
+    conditions: Conditions,
+    axes: EnumMap<Axis, Placement>,
+    /// The ZeRO stage and its groups, where they act within a layer.
+    sharding: Option<(u8, [DataGroup; 2])>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct SyncKey {
+    groups: [DataGroup; 2],
+    degraded: bool,
+    zero: [u8; 2],
+    buckets: u32,
+    size: [u64; 4],
+}
+
 struct Builder<'a> {
     training: &'a Training,
     layout: &'a Layout,
     expansion: &'a Expansion,
     ranks: &'a Ranks<'a>,
-    ranges: Vec<std::ops::Range<usize>>,
-    /// Each distinct layer, simulated once for each context.
-    layers: FxHashMap<(Context, usize), Block>,
+    ranges: Vec<Range<usize>>,
+    memo: &'a mut Memo,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
     fn stage(&mut self, stage: u32) -> Stage {
-        let (training, layout, ranks) = (self.training, self.layout, self.ranks);
-        let chunks =
-            || (stage..layout.chunks()).step_by(layout.pp as usize).map(|chunk| chunk as usize);
-        let sizes: Vec<Size> =
-            chunks().map(|chunk| self.expansion.size_of(self.ranges[chunk].clone())).collect();
+        let (layout, ranks, expansion) = (self.layout, self.ranks, self.expansion);
+        let chunks: Vec<_> =
+            self.ranges.iter().skip(stage as usize).step_by(layout.pp as usize).cloned().collect();
+        let sizes: Vec<_> = chunks.iter().map(|layers| expansion.size_of(layers.clone())).collect();
         let held = sizes.iter().fold(Size::default(), |sum, size| sum + *size);
         let contexts: Vec<_> =
             (0..ranks.teams.len()).map(|team| ranks.context(stage, team)).collect();
-        let timer =
-            |context| LayerTimer { training, layout, fabric: ranks.fabric_at(stage, 0), context };
-        let sync = |(chunk, size): (usize, &Size)| {
-            let buckets =
-                (BUCKETS_PER_STAGE / layout.vpp).clamp(1, self.ranges[chunk].len().max(1) as u32);
-            EnumMap::from_fn(|direction| sync(&timer(&contexts[0]), size, direction, buckets))
-        };
+        let first = self.timer(&contexts[0]);
         let send = |offset: u32, direction| {
             let to = (stage + if direction == Direction::Forward { 1 } else { layout.pp - 1 })
                 % layout.pp;
-            let timer = LayerTimer {
-                fabric: ranks.fabric_at(stage.min(to), offset),
-                ..timer(&contexts[0])
-            };
+            let timer = LayerTimer { fabric: ranks.fabric_at(stage.min(to), offset), ..first };
             timer.transfer(
                 Collective::SendRecv,
                 &ranks.send_placement(stage, to, offset),
-                self.expansion.boundary_bytes,
+                expansion.boundary_bytes,
             )
         };
         Stage {
-            syncs: chunks().zip(&sizes).map(sync).collect(),
-            updates: contexts.iter().map(|context| update(&timer(context), &held)).collect(),
             sends: ranks
                 .columns
                 .iter()
                 .map(|column| EnumMap::from_fn(|d| send(column.offset, d)))
                 .collect(),
-            blocks: contexts
+            updates: contexts.iter().map(|context| update(&self.timer(context), &held)).collect(),
+            syncs: chunks
                 .iter()
-                .map(|context| chunks().map(|chunk| self.block(context, chunk)).collect())
+                .zip(&sizes)
+                .map(|(layers, size)| self.syncs(&first, size, layers.len()))
                 .collect(),
+            blocks: contexts.iter().map(|context| self.blocks(context, &chunks)).collect(),
         }
     }
 
-    fn block(&mut self, context: &Context, chunk: usize) -> Block {
-        let Self { training, layout, expansion, ranks, .. } = *self;
-        let timer =
-            LayerTimer { training, layout, fabric: ranks.fabric(context.conditions), context };
-        let mut block = Block::default();
-        for run in expansion.order[self.ranges[chunk].clone()].chunk_by(|a, b| a == b) {
-            let layer = self.layers.entry((*context, run[0])).or_insert_with(|| {
-                let slowest = |direction| {
-                    let on = |part: usize| {
-                        timer.time(
-                            part,
-                            &expansion.programs[part][run[0]][direction],
-                            &expansion.sizes[run[0]],
-                            direction,
-                        )
-                    };
-                    context
-                        .conditions
-                        .parts()
-                        .map(on)
-                        .max_by(|a, b| a.total().total_cmp(&b.total()))
-                        .unwrap_or_default()
-                };
-                Block { passes: EnumMap::from_fn(slowest) }
-            });
+    fn timer<'c>(&self, context: &'c Context) -> LayerTimer<'c>
+    where
+        'a: 'c,
+    {
+        let fabric = self.ranks.fabric(context.conditions);
+        LayerTimer { training: self.training, layout: self.layout, fabric, context }
+    }
+
+    fn syncs(
+        &mut self,
+        timer: &LayerTimer,
+        size: &Size,
+        layers: usize,
+    ) -> EnumMap<Direction, Sync> {
+        let (layout, context) = (self.layout, timer.context);
+        let buckets = (BUCKETS_PER_STAGE / layout.vpp).clamp(1, layers.max(1) as u32);
+        let Size { weight_bytes, trained, .. } = size;
+        let key = SyncKey {
+            groups: [context.dense, context.expert],
+            degraded: context.conditions.degraded,
+            zero: [layout.zero, layout.layerwise_zero()],
+            buckets,
+            size: [weight_bytes.dense, weight_bytes.expert, trained.dense, trained.expert]
+                .map(f64::to_bits),
+        };
+        let both = || EnumMap::from_fn(|direction| sync(timer, size, direction, buckets));
+        self.memo.syncs.entry(key).or_insert_with(both).clone()
+    }
+
+    /// One team's block for each of these runs of layers.
+    fn blocks(&mut self, context: &Context, chunks: &[Range<usize>]) -> Vec<Block> {
+        let (layout, expansion, timer) = (self.layout, self.expansion, self.timer(context));
+        let key = LayerKey {
+            split: layout.split(),
+            recompute: layout.recompute,
+            conditions: context.conditions,
+            axes: context.axes,
+            sharding: (layout.layerwise_zero() >= 2)
+                .then_some((layout.zero, [context.dense, context.expert])),
+        };
+        let on_slowest_gpu = |layer: usize, direction| {
+            let on = |part: usize| {
+                timer.time(
+                    part,
+                    &expansion.programs[part][layer][direction],
+                    &expansion.sizes[layer],
+                    direction,
+                )
+            };
+            context
+                .conditions
+                .parts()
+                .map(on)
+                .max_by(|a, b| a.total().total_cmp(&b.total()))
+                .unwrap_or_default()
+        };
+        let layers = self.memo.layers.entry(key).or_insert_with(|| {
+            let passes = |layer| Block {
+                passes: EnumMap::from_fn(|direction| on_slowest_gpu(layer, direction)),
+            };
+            (0..expansion.sizes.len()).map(passes).collect()
+        });
+        let values = self.training.values();
+        let block = |chunk: &Range<usize>| {
+            let mut block = Block::default();
             for (direction, pass) in &mut block.passes {
-                pass.add_scaled(&layer.passes[direction], run.len() as f64);
+                for run in expansion.order[chunk.clone()].chunk_by(|a, b| a == b) {
+                    pass.add_scaled(&layers[run[0]].passes[direction], run.len() as f64);
+                }
+                if layout.pp > 1 {
+                    pass.add(Activity::PipelineComm, values[Constant::SendStallUs] * 1e-6);
+                }
             }
-        }
-        let values = training.values();
-        if chunk == 0 {
-            block.passes[Direction::Forward]
-                .add(Activity::Host, values[Constant::MicroBatchOverheadUs] * 1e-6);
-        }
-        for pass in block.passes.values_mut().filter(|_| layout.pp > 1) {
-            pass.add(Activity::PipelineComm, values[Constant::SendStallUs] * 1e-6);
-        }
-        block
+            if chunk.contains(&0) {
+                block.passes[Direction::Forward]
+                    .add(Activity::Host, values[Constant::MicroBatchOverheadUs] * 1e-6);
+            }
+            block
+        };
+        chunks.iter().map(block).collect()
     }
 }
 

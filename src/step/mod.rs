@@ -27,7 +27,7 @@ pub use remedy::why_it_does_not_fit;
 pub use schedule::chunk_ranges;
 pub use search::{candidates, search};
 
-use blocks::Blocks;
+use blocks::{Blocks, Memo};
 use expansion::Expansion;
 
 use crate::constants::{Constants, Values};
@@ -125,14 +125,12 @@ impl Training {
 
     /// Simulates a layout that [`candidates`] or [`search`] gave.
     pub fn simulate(&self, layout: &Layout, folding: Folding) -> Step {
-        let expansion = Expansion::new(self, layout);
-        let memory = Memory::of(self, layout, &expansion);
-        Blocks::new(self, layout, &expansion, folding).step(memory)
+        self.blocks(layout, folding).step(self.memory(layout))
     }
 
     /// A time that responds to the constants as the step does, without scheduling a deep pipeline.
     pub fn rough_seconds(&self, layout: &Layout) -> f64 {
-        let blocks = Blocks::new(self, layout, &Expansion::new(self, layout), Folding::EqualRanks);
+        let blocks = self.blocks(layout, Folding::EqualRanks);
         if layout.chunks() > 2 {
             blocks.lower_bound_s(layout.micro_batches)
         } else {
@@ -147,7 +145,7 @@ impl Training {
 
     /// What each simulated rank does during one step.
     pub fn timeline(&self, layout: &Layout, folding: Folding) -> Result<Vec<Span>> {
-        pipeline::timeline(&Blocks::new(self, layout, &Expansion::new(self, layout), folding))
+        pipeline::timeline(&self.blocks(layout, folding))
     }
 
     /// Fails if simulating every rank would take minutes or gigabytes.
@@ -162,6 +160,10 @@ impl Training {
                 * part.gpu.peak_flops(self.workload.precision).unwrap_or(f64::INFINITY)
         });
         self.workload.model_flops() / (step_s * peaks.sum::<f64>())
+    }
+
+    fn blocks(&self, layout: &Layout, folding: Folding) -> Blocks<'_> {
+        Blocks::new(self, layout, &Expansion::new(self, layout), folding, &mut Memo::default())
     }
 
     /// The constants of the software and the fabric.

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::blocks::Blocks;
+use super::blocks::{Blocks, Memo};
 use super::expansion::Expansion;
 use super::layout::{Layout, LayoutRequest, Offload, Recompute, Schedule};
 use super::memory::Memory;
@@ -27,7 +27,7 @@ const ROUNDING: f64 = 1e-6;
 pub fn search(training: &Training, request: &LayoutRequest, count: usize) -> Result<Vec<Step>> {
     let layouts = candidates(training, request)?;
     let mut expansions = Expansions::default();
-    let mut queue = Queue::default();
+    let (mut queue, mut memo) = (Queue::default(), Memo::default());
     let key = |seconds: f64| Time::from_secs(seconds * (1.0 - ROUNDING));
     for (index, layout) in layouts.iter().enumerate() {
         queue.push(
@@ -40,7 +40,8 @@ pub fn search(training: &Training, request: &LayoutRequest, count: usize) -> Res
     while let Some((_, (known, index))) = queue.pop().filter(|_| fastest.len() < count) {
         let layout = &layouts[index];
         let expansion = expansions.get(training, layout).0;
-        let blocks = || Blocks::new(training, layout, &expansion, Folding::EqualRanks);
+        let mut blocks =
+            || Blocks::new(training, layout, &expansion, Folding::EqualRanks, &mut memo);
         let memory = || Memory::of(training, layout, &expansion);
         match known {
             Known::Compute => match memory() {
