@@ -55,6 +55,8 @@ pub struct Ranks<'a> {
     /// The offset of each team's first rank.
     pub teams: Vec<u32>,
     pub data_groups: usize,
+    /// The one context of a folded job whose stages and replicas are all alike.
+    common: Option<Context>,
 }
 
 impl<'a> Ranks<'a> {
@@ -65,6 +67,7 @@ impl<'a> Ranks<'a> {
             columns: Vec::new(),
             teams: Vec::new(),
             data_groups: 1,
+            common: None,
         };
         let classes = (folding == Folding::EqualRanks).then(|| ranks.distinct_replicas()).flatten();
         let places = classes.unwrap_or_else(|| {
@@ -79,6 +82,8 @@ impl<'a> Ranks<'a> {
             let (team, data_group) = (ranks.teams.len() - 1, offset as usize % ranks.data_groups);
             ranks.columns.push(Column { offset, ranks: count, team, data_group });
         }
+        ranks.common =
+            (folding == Folding::EqualRanks && ranks.is_regular()).then(|| ranks.context(0, 0));
         ranks
     }
 
@@ -92,16 +97,23 @@ impl<'a> Ranks<'a> {
         }
     }
 
+    /// Whether the GPUs are equal, and cells and stages line up with every unit of the machine.
+    fn is_regular(&self) -> bool {
+        let (cluster, cell, stage) =
+            (&self.training.cluster, self.layout.cell(), self.layout.stage_ranks());
+        let nests = |a: u32, b: u32| a.is_multiple_of(b) || b.is_multiple_of(a);
+        let lines_up =
+            |unit: u32| unit >= cluster.gpus() || (nests(unit, cell) && nests(unit, stage));
+        cluster.is_uniform() && self.training.fabric.unit_sizes().all(lines_up)
+    }
+
     /// The first rank and the size of each class of replicas that meet the same hardware.
     /// None where replicas are out of step on shared links, and few enough to simulate them all.
     fn distinct_replicas(&self) -> Option<Vec<(u32, u32)>> {
         let (layout, fabric, cluster) =
             (&self.layout, &self.training.fabric, &self.training.cluster);
         let (cell, stage) = (layout.cell(), layout.stage_ranks());
-        let nests = |a: u32, b: u32| a.is_multiple_of(b) || b.is_multiple_of(a);
-        let lines_up =
-            |unit: u32| unit >= cluster.gpus() || (nests(unit, cell) && nests(unit, stage));
-        if cluster.is_uniform() && fabric.unit_sizes().all(lines_up) {
+        if self.is_regular() {
             return Some(vec![(0, stage)]);
         }
         let offsets = (0..layout.dp).map(|replica| replica * cell);
@@ -136,6 +148,9 @@ impl<'a> Ranks<'a> {
     }
 
     pub fn context(&self, stage: u32, team: usize) -> Context {
+        if let Some(common) = self.common {
+            return common;
+        }
         let (layout, size) = (&self.layout, self.team_size());
         let (first, stage_first) = (self.rank(stage, self.teams[team]), self.rank(stage, 0));
         let in_team = |stride, members| self.placed(first, size, stride, members);
@@ -165,14 +180,16 @@ impl<'a> Ranks<'a> {
     fn placed(&self, first: u32, count: u32, stride: u32, size: u32) -> Placement {
         let fabric = &self.training.fabric;
         let place = |first| fabric.place(Group { first, stride, size });
+        if size == 1 {
+            return place(first);
+        }
         // Placements repeat with the domain, so the groups that start in one stretch of it suffice.
         let tile = stride * size;
-        let tiles =
-            if size == 1 || fabric.domain().is_multiple_of(tile) && first.is_multiple_of(tile) {
-                1
-            } else {
-                fabric.domain()
-            };
+        let tiles = if fabric.domain().is_multiple_of(tile) && first.is_multiple_of(tile) {
+            1
+        } else {
+            fabric.domain()
+        };
         let starts = (0..(count / tile).min(tiles)).map(|index| first + index * tile);
         starts
             .flat_map(|start| [start, start + stride - 1])
