@@ -11,6 +11,9 @@ use crate::scenario::Draft;
 
 /// A run is given up as hopeless once trials with this many events in all have not finished.
 const HOPELESS_EVENTS: u64 = 12_000_000;
+/// A forecast with the default count of trials stops after this many events, given this many trials.
+const USUAL_EVENTS: u64 = 30_000_000;
+const FEWEST_TRIALS: usize = 200;
 /// Batches double from two trials up to this many, so that progress shows and a stop is heard.
 const LARGEST_BATCH: usize = 1 << 14;
 /// They stop growing once one has this many events.
@@ -37,14 +40,19 @@ impl Study {
         seed: u64,
         count: u32,
     ) -> Result<Forecast> {
-        let trials = self.simulate(&candidate, seed, count)?;
+        let budget = if self.trials == Self::DEFAULT_TRIALS { USUAL_EVENTS } else { u64::MAX };
+        let trials = self.simulate_within(&candidate, seed, count, budget)?;
         let model = candidate.model(seed);
         let mut forecast = candidate.forecast;
         if let Some(model) = &model {
             if trials.len() < count as usize {
-                let note =
-                    format!("Stopped after {} trials, as none of them finished.", trials.len());
-                forecast.assumptions.note(note);
+                let why = match trials.iter().any(|trial| trial.finished) {
+                    true => "each is long; any count of trials but the default is run in full",
+                    false => "none of them finished",
+                };
+                forecast
+                    .assumptions
+                    .note(format!("Stopped after {} trials, as {why}.", trials.len()));
             }
             forecast.run = Some(RunSummary::of(&trials, model, &forecast.scenario.goal));
         }
@@ -59,11 +67,25 @@ impl Study {
         seed: u64,
         count: u32,
     ) -> Result<Vec<Trial>> {
+        self.simulate_within(candidate, seed, count, u64::MAX)
+    }
+
+    /// The same, but fewer where they have more events than `budget`.
+    fn simulate_within(
+        &self,
+        candidate: &Candidate,
+        seed: u64,
+        count: u32,
+        budget: u64,
+    ) -> Result<Vec<Trial>> {
         let Some(model) = candidate.model(seed) else { return Ok(Vec::new()) };
         let (count, mut trials) = (count as usize, Vec::<Trial>::with_capacity(count as usize));
         let (mut any_finished, mut events, mut batch) = (false, 0, 2);
         self.progress.expect(count as u64);
-        while trials.len() < count && (any_finished || events < HOPELESS_EVENTS) {
+        while trials.len() < count
+            && (any_finished || events < HOPELESS_EVENTS)
+            && (trials.len() < FEWEST_TRIALS || events < budget)
+        {
             let (first, end) = (trials.len(), count.min(trials.len() + batch));
             trials.par_extend((first..end).into_par_iter().map(|index| model.trial(index)));
             any_finished |= trials[first..].iter().any(|trial| trial.finished);
@@ -73,6 +95,7 @@ impl Study {
             batch = if in_batch < busy { LARGEST_BATCH.min(2 * batch) } else { batch };
             self.progress.advance((end - first) as u64)?;
         }
+        self.progress.advance((count - trials.len()) as u64)?;
         Ok(trials)
     }
 }

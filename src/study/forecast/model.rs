@@ -11,6 +11,8 @@ use crate::units::Time;
 
 /// The spread is traced to its sources on a tenth of the trials, within these counts.
 const SPREAD_TRIALS: (usize, usize) = (100, 1000);
+/// Long trials are fewer: those that make up this many events, but at least this many trials.
+const SPREAD_EVENTS: (u64, usize) = (2_000_000, 30);
 /// Luck that no trial or repeat has.
 const OTHER_LUCK: u64 = u64::MAX;
 
@@ -29,7 +31,7 @@ pub struct Shares {
     pub capacity: f64,
     /// How the spot price moves.
     pub price: f64,
-    /// Failures, hangs and loss spikes.
+    /// Failures, hangs, loss spikes and setbacks.
     pub failures: f64,
     /// The step model's own error.
     pub model: f64,
@@ -67,7 +69,10 @@ impl Model {
     /// (Jansen, 1999). Effects overlap where sources interact, so they are scaled to add up.
     pub(super) fn spread(&self, trials: &[Trial]) -> Spread {
         let (run, (least, most)) = (&self.run, SPREAD_TRIALS);
-        let trials = &trials[..(trials.len() / 10).clamp(least, most).min(trials.len())];
+        let events: u64 = trials.iter().map(|trial| u64::from(trial.events)).sum();
+        let affordable = (SPREAD_EVENTS.0 * trials.len() as u64 / events.max(1)) as usize;
+        let count = (trials.len() / 10).clamp(least, most).min(affordable.max(SPREAD_EVENTS.1));
+        let trials = &trials[..count.min(trials.len())];
         let effect = |matters: bool, redraw: fn(&mut Fortune, &mut Luck, Luck)| {
             let squares = |(index, trial): (usize, &Trial)| {
                 let mut luck = self.luck(index);
