@@ -62,6 +62,16 @@ impl Capacity {
         let (losses, up) = rates.fold((0.0, 0.0), |sum, rate| (sum.0 + rate.0, sum.1 + rate.1));
         if up > 0.0 { losses / up } else { 0.0 }
     }
+
+    /// The same for a job of this `length` that changes zone at each loss. It stays longest where
+    /// spells are longest, so its mean spell is the mean of the zones' own.
+    pub fn roaming_preemption_rate(&self, length: Time) -> f64 {
+        let rates = self.zones.iter().map(|zone| zone.process.rates(self.nodes));
+        let (up, spells) = rates.fold((0.0, 0.0), |sum, (losses, up)| {
+            (sum.0 + up, sum.1 + up * (up / losses).min(length.secs()))
+        });
+        (up / spells).min(self.preemption_rate())
+    }
 }
 
 impl Process {
@@ -96,6 +106,8 @@ pub(super) struct Course<'a> {
     state: State<'a>,
 }
 
+/// A tag of its own is quicker to read than one packed into a field.
+#[repr(u8)]
 enum State<'a> {
     Whole {
         mean_up: Time,

@@ -4,6 +4,8 @@
 //! cluster as they did. About once in each pass it jumps to another random point. Zones share those
 //! points, which keeps the correlation that was recorded between them.
 
+use std::f64::consts::LOG2_E;
+
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 
@@ -91,7 +93,7 @@ impl Fitted {
         match kind - self.whole_losses {
             ..0.0 => 0,
             rest if rest < self.single_losses => all - 1,
-            _ => (burst * f64::from(all - 1)).ceil() as u32,
+            _ => (all - 1) - (burst * f64::from(all - 1)) as u32,
         }
     }
 }
@@ -155,7 +157,8 @@ impl<'a> FittedCourse<'a> {
         self.up = if entering { stream.random::<f64>() < regime.share } else { !self.up };
         let (median, sigma) =
             (regime.median[usize::from(self.up)], fitted.sigma[usize::from(self.up)]);
-        let mut factor = libm::exp(sigma * stream.sample::<f64, _>(StandardNormal));
+        // `exp2` works from a table, and is the faster of the two.
+        let mut factor = libm::exp2(LOG2_E * sigma * stream.sample::<f64, _>(StandardNormal));
         if entering {
             // A random moment falls into a long spell more often, and anywhere in it.
             factor *= libm::exp(sigma * sigma) * stream.random::<f64>();

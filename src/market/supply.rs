@@ -76,20 +76,8 @@ impl<'a> Supply<'a> {
     /// The nodes that a zone has for the job, and when to ask again.
     #[inline(always)]
     pub fn available(&mut self, zone: usize, now: Time) -> (u32, Time) {
-        if let Some(limit) = self.spot.max_price.filter(|_| now >= self.affordable.1) {
-            let (within, until) = self.prices.within_limit(limit, now, self.horizon);
-            self.events += self.prices.ticks_within(until - now);
-            self.affordable = (within, if until < self.horizon { until } else { Time::NEVER });
-        }
-        if !self.affordable.0 {
-            return (0, self.affordable.1);
-        }
-        let course = &mut self.zones[zone].1;
-        while course.until <= now && self.events < MAX_EVENTS {
-            course.advance();
-            self.events += 1;
-        }
-        (course.nodes, course.until.min(self.affordable.1))
+        let (_, nodes, until) = self.first_with(zone, 0, now, now);
+        (nodes, until)
     }
 
     /// The first moment from `now` at which a zone has `least` nodes, or else the last change before
@@ -104,12 +92,35 @@ impl<'a> Supply<'a> {
     ) -> (Time, u32, Time) {
         let (mut from, limit) = (now, limit.min(self.horizon));
         loop {
-            let (nodes, until) = self.available(zone, from);
+            if from >= self.affordable.1 {
+                self.look_at_prices(from);
+            }
+            let (affordable, changes) = self.affordable;
+            let (mut nodes, mut until) = (0, changes);
+            if affordable {
+                let (course, last) = (&mut self.zones[zone].1, limit.min(changes));
+                while (course.until <= from || course.nodes < least && course.until < last)
+                    && self.events < MAX_EVENTS
+                {
+                    from = from.max(course.until);
+                    course.advance();
+                    self.events += 1;
+                }
+                (nodes, until) = (course.nodes, course.until.min(changes));
+            }
             if nodes >= least || until >= limit || self.events >= MAX_EVENTS {
                 return (from, nodes, until);
             }
             from = until;
         }
+    }
+
+    #[cold]
+    fn look_at_prices(&mut self, now: Time) {
+        let Some(limit) = self.spot.max_price else { return };
+        let (within, until) = self.prices.within_limit(limit, now, self.horizon);
+        self.events += self.prices.ticks_within(until - now);
+        self.affordable = (within, if until < self.horizon { until } else { Time::NEVER });
     }
 
     /// Until when `nodes` that were just found available are held, at most until `leave`, and

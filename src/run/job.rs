@@ -5,7 +5,7 @@ use super::ledger::{Bucket, Charge, Ledger, Meter};
 use super::policy::{Lease, Move, Policy};
 use super::rhythm::Rhythm;
 use super::{Fortune, Run};
-use crate::market::{Billing, MAX_EVENTS, Supply};
+use crate::market::{Billing, MAX_EVENTS, PricePath, Supply};
 use crate::units::Time;
 
 /// The deadline policy keeps this many standard deviations of lost time in hand for failures.
@@ -32,9 +32,26 @@ pub(super) struct Job<'a> {
     rhythm: Rhythm,
     rhythm_for: (usize, bool),
     hazards: Hazards<'a>,
+    has_billing_rules: bool,
     /// When each failed node is back, in order.
     returns: Vec<Time>,
     ledger: &'a mut Ledger,
+}
+
+/// The nodes of a lease, and their price.
+struct Rent<'a, 'b> {
+    nodes: u32,
+    /// On spot.
+    prices: Option<&'b mut PricePath<'a>>,
+    firm_price: f64,
+}
+
+impl Rent<'_, '_> {
+    #[inline(always)]
+    fn meter(&mut self, from: Time, to: Time) -> Meter {
+        let price = self.prices.as_mut().map_or(self.firm_price, |prices| prices.mean(from, to));
+        Meter::new(self.nodes, price)
+    }
 }
 
 /// How an attempt ended.
@@ -70,6 +87,7 @@ impl<'a> Job<'a> {
             rhythm: rhythm(run, step, rhythm_for),
             rhythm_for,
             hazards: Hazards::new(&run.failures, run.nodes(), fortune.failures),
+            has_billing_rules: run.tariff.billing != Billing::default(),
             returns: Vec::new(),
             ledger,
         }
@@ -92,7 +110,7 @@ impl<'a> Job<'a> {
                     let until = until.clamp(self.now, self.horizon);
                     match supply.as_mut().filter(|_| held > 0) {
                         Some(supply) => {
-                            let meter = Meter::new(held, supply.prices.mean(self.now, until), None);
+                            let meter = Meter::new(held, supply.prices.mean(self.now, until));
                             self.ledger.book([(Bucket::Waiting, until - self.now)], meter);
                         }
                         None => self.ledger.book_free_wait(until - self.now),
@@ -130,19 +148,16 @@ impl<'a> Job<'a> {
         (self.zone, self.now) = (lease.zone, self.now.max(lease.from));
         let (run, began) = (self.run, self.now);
         let nodes = run.sizes[lease.size].nodes + run.failures.spares;
-        let zone = lease.zone.zip(supply.as_ref()).map(|(zone, supply)| &*supply.zone(zone).name);
-        let whole = supply.as_ref().is_none_or(|supply| !supply.spot.capacity.holds_rest);
-        let mut meter = |from, to| match supply.as_mut().filter(|_| zone.is_some()) {
-            Some(supply) => Meter::new(nodes, supply.prices.mean(from, to), zone),
-            None => Meter::new(nodes, run.tariff.usd_per_node_hour, None),
-        };
+        self.ledger.enter(|| Some(supply.as_ref()?.zone(lease.zone?).name.clone()));
+        let prices = supply.as_mut().filter(|_| lease.zone.is_some()).map(|it| &mut it.prices);
+        let mut rent = Rent { nodes, prices, firm_price: run.tariff.usd_per_node_hour };
         let (mut part, last) = (lease, lease.until.min(self.horizon));
         let end = loop {
-            let end = self.attempt(part, &mut meter);
+            let end = self.attempt(part, &mut rent);
             if self.now >= last || end == End::Finished || !self.goes_on() {
                 break end;
             }
-            let (size, until) = self.mend(lease.size, lease.until, end == End::Failed, &mut meter);
+            let (size, until) = self.mend(lease.size, lease.until, end == End::Failed, &mut rent);
             part =
                 Lease { size, until, preempted: lease.preempted && until == lease.until, ..lease };
             if self.now >= last {
@@ -156,8 +171,14 @@ impl<'a> Job<'a> {
             self.preemptions += u32::from(end == End::Stopped);
             self.ledger.note("preempted");
         }
-        if run.tariff.billing != Billing::default() {
-            self.settle(self.now - began, preempted && whole, meter(began, self.now));
+        if self.has_billing_rules {
+            let mut meter = rent.meter(began, self.now);
+            let holding = supply.as_mut().filter(|it| preempted && it.spot.capacity.holds_rest);
+            let kept = holding.zip(lease.zone).map(|(it, zone)| it.available(zone, self.now).0);
+            if let Some(kept) = kept {
+                meter = meter.less(kept + run.failures.spares);
+            }
+            self.settle(self.now - began, preempted && kept.is_none(), meter);
         }
         if self.done > self.safe {
             self.roll_back_to(self.safe);
@@ -169,7 +190,7 @@ impl<'a> Job<'a> {
 
     /// Starts and trains until something ends that.
     #[inline(always)]
-    fn attempt(&mut self, lease: Lease, meter: &mut impl FnMut(Time, Time) -> Meter<'a>) -> End {
+    fn attempt(&mut self, lease: Lease, rent: &mut Rent) -> End {
         if self.rhythm_for != (lease.size, lease.zone.is_some()) {
             self.rhythm_for = (lease.size, lease.zone.is_some());
             self.rhythm = rhythm(self.run, self.step, self.rhythm_for);
@@ -177,7 +198,10 @@ impl<'a> Job<'a> {
         let (rhythm, began, last) = (&self.rhythm, self.now, lease.until.min(self.horizon));
         let stop = began + (last - began).min(self.hazards.healthy_for());
         let training_from = stop.min(began + self.start);
-        let lead = if lease.preempted { self.run.notice } else { Some(rhythm.wind_down()) };
+        let lead = match lease.preempted {
+            true => self.run.notice,
+            false => (lease.until < Time::NEVER).then(|| rhythm.wind_down()),
+        };
         let warned = lead.map(|lead| lease.until - lead).filter(|&warned| warned < stop);
         let warning = warned.map(|warned| (warned - training_from).max(Time::ZERO));
         let progress = rhythm.progress(self.done, self.safe, stop - training_from, warning);
@@ -198,7 +222,7 @@ impl<'a> Job<'a> {
             (Bucket::Checkpoint, rhythm.pause * work.saves + upload),
             (rest, until - worked),
         ];
-        self.ledger.book(intervals, meter(began, until));
+        self.ledger.book(intervals, rent.meter(began, until));
         self.ledger.trial.events += 1;
         self.hazards.ran(if at_rest { worked } else { until } - began);
         (self.now, self.start) = (until, self.run.restart);
@@ -207,13 +231,7 @@ impl<'a> Job<'a> {
 
     /// Waits until the job can start again on a lease. Gives the size that it then runs at, and until when.
     #[inline(never)]
-    fn mend(
-        &mut self,
-        size: usize,
-        until: Time,
-        failed: bool,
-        meter: &mut impl FnMut(Time, Time) -> Meter<'a>,
-    ) -> (usize, Time) {
+    fn mend(&mut self, size: usize, until: Time, failed: bool, rent: &mut Rent) -> (usize, Time) {
         let (run, mut ready) = (self.run, self.now);
         if failed {
             let fault = self.hazards.strike();
@@ -237,7 +255,7 @@ impl<'a> Job<'a> {
             }
         }
         let ready = ready.min(until).min(self.horizon);
-        self.ledger.book([(Bucket::Repair, ready - self.now)], meter(self.now, ready));
+        self.ledger.book([(Bucket::Repair, ready - self.now)], rent.meter(self.now, ready));
         self.now = ready;
         part
     }

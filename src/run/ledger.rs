@@ -101,7 +101,7 @@ pub struct Trial {
     pub charges: EnumMap<Charge, f64>,
     /// Preemptions that struck the job.
     pub preemptions: u32,
-    /// Failures of nodes and racks, hangs and loss spikes.
+    /// Failures of nodes and racks, hangs, loss spikes and setbacks.
     pub failures: u32,
     /// The events that were simulated.
     pub events: u32,
@@ -140,17 +140,22 @@ pub struct Event {
 
 /// What is being paid for.
 #[derive(Clone, Copy)]
-pub(super) struct Meter<'a> {
+pub(super) struct Meter {
     pub nodes: u32,
     usd_per_nano: f64,
-    zone: Option<&'a str>,
 }
 
-impl<'a> Meter<'a> {
+impl Meter {
     #[inline]
-    pub fn new(nodes: u32, usd_per_node_hour: f64, zone: Option<&'a str>) -> Self {
+    pub fn new(nodes: u32, usd_per_node_hour: f64) -> Self {
         const HOURS_IN_NANO: f64 = 1.0 / 3.6e12;
-        Self { nodes, usd_per_nano: f64::from(nodes) * usd_per_node_hour * HOURS_IN_NANO, zone }
+        Self { nodes, usd_per_nano: f64::from(nodes) * usd_per_node_hour * HOURS_IN_NANO }
+    }
+
+    /// The same, for so many fewer nodes.
+    pub fn less(self, nodes: u32) -> Self {
+        let nodes = self.nodes.saturating_sub(nodes);
+        Self { nodes, usd_per_nano: self.usd_per_nano * f64::from(nodes) / f64::from(self.nodes) }
     }
 
     #[inline]
@@ -163,29 +168,37 @@ impl<'a> Meter<'a> {
 #[derive(Default)]
 pub(super) struct Ledger {
     pub trial: Trial,
-    /// Time in each bucket that is not yet in the trial, and its rate.
-    pending: [Time; 8],
+    /// Nanoseconds in each bucket that are not yet in the trial, and their rate. They add up to at
+    /// most the horizon, so they need no check for overflow.
+    pending: [i64; 8],
     usd_per_nano: f64,
     /// Likewise, waits with no nodes.
     free: Time,
-    log: Option<Vec<Event>>,
+    log: Option<Box<Log>>,
+}
+
+#[derive(Default)]
+struct Log {
+    events: Vec<Event>,
+    /// The spot zone of the latest lease.
+    zone: Option<String>,
 }
 
 impl Ledger {
     pub fn with_log() -> Self {
-        Self { log: Some(Vec::new()), ..Self::default() }
+        Self { log: Some(Box::default()), ..Self::default() }
     }
 
     pub fn close(self) -> (Trial, Vec<Event>) {
-        (self.trial, self.log.unwrap_or_default())
+        (self.trial, self.log.unwrap_or_default().events)
     }
 
     #[inline(never)]
     fn reprice(&mut self, usd_per_nano: f64) {
         let totals = self.trial.time.values_mut().zip(self.trial.usd.values_mut());
         for ((time, usd), pending) in totals.zip(take(&mut self.pending)) {
-            *time += pending;
-            *usd += pending.nanos() as f64 * self.usd_per_nano;
+            *time += Time::from_nanos(pending);
+            *usd += pending as f64 * self.usd_per_nano;
         }
         self.trial.time[Bucket::Waiting] += take(&mut self.free);
         self.usd_per_nano = usd_per_nano;
@@ -203,10 +216,10 @@ impl Ledger {
             self.reprice(meter.usd_per_nano);
         }
         for (bucket, time) in intervals {
-            self.pending[bucket as usize] += time;
+            self.pending[bucket as usize] += time.nanos();
         }
         if let Some(log) = &mut self.log {
-            record(log, intervals, meter);
+            intervals.into_iter().for_each(|(bucket, time)| log.record(bucket, time, meter));
         }
     }
 
@@ -215,14 +228,22 @@ impl Ledger {
     pub fn book_free_wait(&mut self, time: Time) {
         self.free += time;
         if let Some(log) = &mut self.log {
-            record(log, [(Bucket::Waiting, time)], Meter::new(0, 0.0, None));
+            log.record(Bucket::Waiting, time, Meter::new(0, 0.0));
+        }
+    }
+
+    /// Says where the job runs from now on.
+    #[inline(always)]
+    pub fn enter(&mut self, zone: impl FnOnce() -> Option<String>) {
+        if let Some(log) = &mut self.log {
+            log.zone = zone();
         }
     }
 
     /// Says what ended the last interval.
     #[inline(always)]
     pub fn note(&mut self, note: &'static str) {
-        if let Some(last) = self.log.as_mut().and_then(|log| log.last_mut()) {
+        if let Some(last) = self.log.as_mut().and_then(|log| log.events.last_mut()) {
             last.note = note;
         }
     }
@@ -237,7 +258,7 @@ impl Ledger {
             self.trial.time[bucket] += left * sign;
             self.trial.usd[bucket] += usd * sign as f64;
         }
-        let Some(log) = &mut self.log else { return };
+        let Some(Log { events: log, .. }) = self.log.as_deref_mut() else { return };
         while left > Time::ZERO
             && let Some(index) = log.iter().rposition(|event| event.bucket == Bucket::Training)
         {
@@ -255,18 +276,22 @@ impl Ledger {
     }
 }
 
-#[cold]
-fn record<const N: usize>(log: &mut Vec<Event>, intervals: [(Bucket, Time); N], meter: Meter) {
-    for (bucket, time) in intervals.into_iter().filter(|(_, time)| *time > Time::ZERO) {
-        let (start, nodes, usd) =
-            (log.last().map_or(Time::ZERO, |last| last.end), meter.nodes, meter.usd(time));
-        match log.last_mut() {
+impl Log {
+    #[cold]
+    #[inline(never)]
+    fn record(&mut self, bucket: Bucket, time: Time, meter: Meter) {
+        if time <= Time::ZERO {
+            return;
+        }
+        let start = self.events.last().map_or(Time::ZERO, |last| last.end);
+        let (end, nodes, usd) = (start + time, meter.nodes, meter.usd(time));
+        match self.events.last_mut() {
             Some(last) if (last.bucket, last.nodes, last.note) == (bucket, nodes, "") => {
-                (last.end, last.usd) = (start + time, last.usd + usd);
+                (last.end, last.usd) = (end, last.usd + usd);
             }
             _ => {
-                let zone = meter.zone.map(str::to_owned);
-                log.push(Event { start, end: start + time, bucket, nodes, usd, zone, note: "" });
+                let zone = self.zone.clone().filter(|_| bucket != Bucket::Waiting);
+                self.events.push(Event { start, end, bucket, nodes, usd, zone, note: "" });
             }
         }
     }

@@ -196,3 +196,18 @@ fn risk_beyond_the_evidence_is_scaled_and_said() {
         );
     }
 }
+
+#[test]
+fn nodes_that_stay_held_are_not_rounded_up_when_another_is_lost() {
+    // One of two nodes goes after 90 s, which a provider that bills by the minute raises to 120 s.
+    let (folder, mut nodes) = (Folder::new(), vec![2; 1000]);
+    nodes[1] = 1;
+    let keys = replaying(&folder, 90, &nodes);
+    let rounding = |release: bool| {
+        let scope = format!("market.capacity.scope=node market.capacity.release={release}");
+        summary(1, &format!("{keys} {scope} market.provider=lambda recovery.restart=10min"))
+            .mean_charges_usd[Charge::Rounding]
+    };
+    assert_near(rounding(false), 10.0 * 30.0 / 3600.0, 1e-9);
+    assert_near(rounding(true), 20.0 * 30.0 / 3600.0, 1e-9);
+}
