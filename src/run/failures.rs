@@ -1,4 +1,4 @@
-//! What stops a job that has its nodes: failures of nodes and racks, hangs and loss spikes.
+//! What stops a job that has its nodes: failures of nodes and racks, hangs, spikes and setbacks.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -15,7 +15,7 @@ const WORST_TROUBLE: f64 = 2.5;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Failures {
-    /// Runs on the same machines meet the same faults. Hangs and spikes are the job's, anywhere.
+    /// Runs on the same machines meet the same faults. The others are the job's, anywhere.
     pub machines: Cause,
     pub node_mtbf: Time,
     /// Of the Weibull distribution of a node's life; 1 is exponential.
@@ -34,7 +34,10 @@ pub struct Failures {
     pub incident_spread: f64,
     /// The training that a loss spike undoes.
     pub rollback: Time,
-    /// The mean time that people take. Hangs and spikes need them, and some share of the rest.
+    /// The mean time between flaws that are found late, and the most training that one undoes.
+    pub setback_every: Time,
+    pub setback_depth: Time,
+    /// The mean time that people take. The job's own troubles need them, and some share of the rest.
     pub response: Time,
     pub manual_share: f64,
 }
@@ -45,6 +48,7 @@ enum Kind {
     Rack,
     Hang,
     Spike,
+    Setback,
 }
 
 /// One failure.
@@ -68,6 +72,7 @@ impl Failures {
             Kind::Rack => rate(nodes.div_ceil(self.rack_nodes).into(), self.rack_mtbf),
             Kind::Hang => rate(factor, self.hang_every),
             Kind::Spike => rate(factor, self.spike_every),
+            Kind::Setback => rate(1.0, self.setback_every),
         })
     }
 
@@ -81,6 +86,7 @@ impl Failures {
     }
 
     /// For each second of running, the mean and the variance of the seconds that failures cost.
+    /// Setbacks are too rare and too large to keep time in hand for.
     pub(super) fn losses(&self, nodes: u32, restart: Time, interval: Time) -> (f64, f64) {
         let rates = self.mean_rates(nodes);
         let undone = (interval.secs() / 2.0).min(1.0 / rates.values().sum::<f64>());
@@ -90,6 +96,7 @@ impl Failures {
                 Kind::Rack => (self.rack_repair, self.manual_share),
                 Kind::Hang => (self.detection, 1.0),
                 Kind::Spike => (self.rollback, 1.0),
+                Kind::Setback => return (mean, variance),
             };
             let (fixed, people) = ((outage + restart).secs() + undone, self.response.secs());
             let square = fixed * fixed + undone * undone + 2.0 * manual * people * (fixed + people);
@@ -113,7 +120,7 @@ pub(super) struct Hazards<'a> {
 impl<'a> Hazards<'a> {
     pub fn new(failures: &'a Failures, nodes: u32, luck: Luck) -> Self {
         let mut streams = EnumMap::from_fn(|kind| {
-            let of_the_job = matches!(kind, Kind::Hang | Kind::Spike);
+            let of_the_job = matches!(kind, Kind::Hang | Kind::Spike | Kind::Setback);
             luck.stream(
                 if of_the_job { Cause::named("job") } else { failures.machines }
                     .numbered(kind as u64),
@@ -144,7 +151,8 @@ impl<'a> Hazards<'a> {
                     + Time::from_secs(self.streams[kind].sample::<f64, _>(Exp1) / self.rates[kind])
             }
         };
-        self.soonest = self.due.values().copied().min().unwrap_or(Time::NEVER);
+        self.soonest =
+            self.due.as_array().iter().fold(Time::NEVER, |soonest, &due| soonest.min(due));
     }
 
     /// How much longer the job can run.
@@ -160,8 +168,11 @@ impl<'a> Hazards<'a> {
 
     /// The failure that is due.
     pub fn strike(&mut self) -> Fault {
-        let kind =
-            self.due.iter().min_by_key(|(_, due)| **due).map_or(Kind::Node, |(kind, _)| kind);
+        let kind = self
+            .due
+            .iter()
+            .find(|(_, due)| **due == self.soonest)
+            .map_or(Kind::Node, |(kind, _)| kind);
         self.schedule(kind);
         let (given, none) = (self.failures, Time::ZERO);
         let (name, nodes, outage, rollback) = match kind {
@@ -169,6 +180,9 @@ impl<'a> Hazards<'a> {
             Kind::Rack => ("rack fault", given.rack_nodes.min(self.nodes), given.rack_repair, none),
             Kind::Hang => ("hang", 0, given.detection, none),
             Kind::Spike => ("loss spike", 0, none, given.rollback),
+            Kind::Setback => {
+                ("setback", 0, none, given.setback_depth.scaled(self.streams[kind].random()))
+            }
         };
         let manual = nodes == 0 || self.streams[kind].random::<f64>() < given.manual_share;
         let people =

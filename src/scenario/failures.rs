@@ -9,6 +9,7 @@ use crate::run::Failures;
 use crate::units::Time;
 
 const HOUR: Time = Time::from_hours(1.0);
+const DAY: Time = Time::from_hours(24.0);
 /// 3.8 in 1,000 node-days, as in Llama 3's 54 days on 2,048 nodes.
 const NODE_MTBF: Time = Time::from_hours(6300.0);
 
@@ -41,6 +42,10 @@ pub struct FailuresSpec {
     pub rollback: Option<Time>,
     /// How much the rates of hangs and spikes differ between runs: the sd of their logarithm.
     pub incident_spread: Option<f64>,
+    /// The running time between flaws that are found late, such as bad data or a bug, or "never".
+    pub setback_every: Option<Time>,
+    /// The most training that such a flaw undoes. Any amount up to it is as likely.
+    pub setback_depth: Option<Time>,
     /// The mean time that people take to respond.
     pub response: Option<Time>,
     /// The share of node and rack failures that wait for a person.
@@ -52,8 +57,8 @@ impl FailuresSpec {
         let usual = self.node_mtbf.is_none();
         if *self == Self::default() {
             notes.note(
-                "Nodes fail as in Llama 3's run (3.8 in 1,000 node-days); repair, hangs, loss spikes \
-                 and people's response are assumed.",
+                "Nodes fail as in Llama 3's run (3.8 in 1,000 node-days); repair, hangs, loss spikes, \
+                 setbacks and people's response are assumed.",
             );
         }
         let mean = |key, time: &mut Option<Time>, default: Time| {
@@ -64,10 +69,11 @@ impl FailuresSpec {
         };
         let node_mtbf = mean("failures.node_mtbf", &mut self.node_mtbf, NODE_MTBF)?;
         let rack_mtbf = mean("failures.rack_mtbf", &mut self.rack_mtbf, HOUR * 87_600)?;
-        let hang_every = mean("failures.hang_every", &mut self.hang_every, HOUR * (14 * 24))?;
-        let spike_every = mean("failures.spike_every", &mut self.spike_every, HOUR * (30 * 24))?;
+        let hang_every = mean("failures.hang_every", &mut self.hang_every, DAY * 14)?;
+        let spike_every = mean("failures.spike_every", &mut self.spike_every, DAY * 30)?;
+        let setback_every = mean("failures.setback_every", &mut self.setback_every, DAY * 500)?;
         if usual {
-            self.incident_spread.get_or_insert(1.3);
+            self.incident_spread.get_or_insert(0.8);
             self.manual_share.get_or_insert(0.01);
         }
         let detection = finite("failures.detection", self.detection.unwrap_or(minutes(2.0)))?;
@@ -80,7 +86,8 @@ impl FailuresSpec {
         }
         let (racks, spikes) = (rack_mtbf != Time::NEVER, spike_every != Time::NEVER);
         let incidents = spikes || hang_every != Time::NEVER;
-        let people = incidents || self.manual_share.is_some_and(|share| share > 0.0);
+        let setbacks = setback_every != Time::NEVER;
+        let people = incidents || setbacks || self.manual_share.is_some_and(|share| share > 0.0);
         notes.unused(
             "while nothing of that kind happens",
             &[
@@ -89,6 +96,7 @@ impl FailuresSpec {
                     !racks && (self.rack_nodes.is_some() || self.rack_repair.is_some()),
                 ),
                 ("failures.rollback", !spikes && self.rollback.is_some()),
+                ("failures.setback_depth", !setbacks && self.setback_depth.is_some()),
                 (
                     "failures.incident_spread",
                     !usual && !incidents && self.incident_spread.is_some(),
@@ -118,6 +126,13 @@ impl FailuresSpec {
                 0.0..=3.0,
             )?,
             rollback: time("failures.rollback", &mut self.rollback, spikes, HOUR * 2)?,
+            setback_every,
+            setback_depth: time(
+                "failures.setback_depth",
+                &mut self.setback_depth,
+                setbacks,
+                DAY * 42,
+            )?,
             response: time("failures.response", &mut self.response, people, HOUR * 2)?,
             manual_share: within(
                 "failures.manual_share",

@@ -18,7 +18,7 @@ use crate::workload::Workload;
 /// most, and the rate of a copy between regions.
 const START: Time = minutes(5.0);
 const BRING_UP_PER_NODE: Time = minutes(1.0);
-const LONGEST_BRING_UP: Time = Time::from_hours(24.0);
+const LONGEST_BRING_UP: Time = Time::from_hours(8.0);
 const BETWEEN_REGIONS_GB_PER_S: f64 = 1.0;
 /// A reservation is made for this much more than the run is expected to take.
 const TERM_MARGIN: f64 = 1.1;
@@ -86,8 +86,8 @@ impl Scenario {
         let training_time = setup.step * steps as i64;
         if self.failures.node_mtbf.is_none() && training_time > LONG_RUN {
             notes.note(
-                "Published runs of weeks or months mostly took a tenth to two thirds longer than \
-                 these defaults give, for reasons that they do not model; allow for that.",
+                "Most published runs of weeks or months took longer than the median of these \
+                 defaults; budget for the P95, which rests on an assumed rate of setbacks.",
             );
         }
         let failures = self.failures.resolve(pool.numbered(0), notes)?;
@@ -113,7 +113,10 @@ impl Scenario {
         let needed = checkpoints.save() + setup.step;
         let surprised = notice
             .map_or(1.0, |notice| ((needed - notice).secs() / setup.step.secs()).clamp(0.0, 1.0));
-        let preemption_rate = spot.as_ref().map_or(0.0, |spot| spot.capacity.preemption_rate());
+        let preemption_rate = spot.as_ref().map_or(0.0, |spot| match policy {
+            Policy::Failover => spot.capacity.roaming_preemption_rate(training_time),
+            _ => spot.capacity.preemption_rate(),
+        });
         let (startup, restart) = self.starts(nodes, &rental, checkpoints.load)?;
         let mut run = Run {
             steps,

@@ -126,6 +126,23 @@ fn a_loss_spike_undoes_saved_training_and_waits_for_a_person() {
 }
 
 #[test]
+fn a_setback_undoes_up_to_its_depth_and_never_more_than_was_done() {
+    let lost_each = |keys: &str| {
+        let run = summary(4000, &format!("failures.response=0s checkpoint.interval=1min {keys}"));
+        assert_near(run.mean_hours[Bucket::Training], 10.0, 1e-9);
+        run.mean_hours[Bucket::Lost] / run.failures.mean
+    };
+    assert_near(lost_each("failures.setback_every=10h failures.setback_depth=30min"), 0.26, 0.05);
+    assert_near(lost_each("failures.setback_every=200h failures.setback_depth=1y"), 5.0, 0.1);
+}
+
+#[test]
+fn a_job_that_is_never_stopped_never_comes_to_rest() {
+    let run = summary(1, "evaluation.every=1h evaluation.time=200y");
+    assert_eq!((run.p_finished, run.mean_hours[Bucket::Idle]), (0.0, 0.0));
+}
+
+#[test]
 fn an_async_checkpoint_counts_only_once_it_is_uploaded() {
     let keys = "checkpoint.strategy=async checkpoint.stall=6s checkpoint.save=10min";
     assert_near(summary(1, keys).wall_clock_h.mean, 10.0 + (600.0 + 120.0 + 600.0) / 3600.0, 1e-12);
@@ -158,6 +175,7 @@ fn the_chosen_interval_is_within_a_hundredth_of_the_best() {
         "failures.node_mtbf=6h",
         "market.tier=spot market.capacity.mean_up=1h market.capacity.mean_down=20min",
         "market.tier=spot failures.node_mtbf=",
+        "market.tier=spot cluster.gpus=8 checkpoint.save=90s recovery.policy=failover",
         "failures.node_mtbf=6h checkpoint.strategy=async checkpoint.stall=5s checkpoint.save=2min",
     ];
     for keys in cases {

@@ -1,5 +1,7 @@
 //! What `run` reports, and that it can be had again.
 
+use runcast::run::Bucket;
+use runcast::study::Study;
 use serde_json::Value;
 
 use super::common::{Folder, assert_near, rows};
@@ -50,7 +52,33 @@ fn defaults_give_about_the_record_of_llama_3() {
         failures.node_mtbf= checkpoint.interval= checkpoint.save= recovery.startup= recovery.restart=";
     let run = summary(300, keys);
     assert_near(run.failures.mean / run.wall_clock_h.mean * 54.0 * 24.0, 419.0, 0.08);
-    assert!((0.87..0.93).contains(&run.effective_time), "{}", run.effective_time);
+    let training_h = run.mean_hours[Bucket::Training];
+    assert_near(training_h / run.wall_clock_h.p50.unwrap(), 0.9, 0.02);
+    assert!((0.85..0.9).contains(&run.effective_time), "{}", run.effective_time);
+}
+
+#[test]
+fn by_default_a_long_run_has_a_long_tail_and_a_short_one_has_not() {
+    let tail = |steps: u32, mtbf: &str| {
+        let keys = format!("workload.steps={steps} failures.node_mtbf={mtbf}");
+        let hours = summary(4000, &keys).wall_clock_h;
+        hours.p95.unwrap() / hours.p50.unwrap()
+    };
+    assert!(tail(500_000, "") > 1.2);
+    assert!(tail(500_000, "6300h") < 1.01);
+    assert!(tail(50_000, "") < 1.1);
+}
+
+#[test]
+fn long_trials_are_fewer_unless_their_count_is_given() {
+    let keys = "market.tier=spot market.capacity.mean_up=3h workload.steps=1500000";
+    let result = forecast(Study::DEFAULT_TRIALS, keys);
+    let count = result.trials.len();
+    assert!((200..10_000).contains(&count), "{count}");
+    assert!(
+        result.assumptions.0.iter().any(|note| note.contains(&format!("after {count} trials")))
+    );
+    assert_eq!(summary(9_999, keys).trials, 9_999);
 }
 
 #[test]
