@@ -138,12 +138,14 @@ fn spending(ran: &[(&Forecast, &RunSummary)]) -> String {
             .filter(|(_, usd)| usd.abs() > LEAST_CHARGE * run.cost_usd.mean);
         let charges: Vec<_> = charges
             .map(|(charge, usd)| {
-                format!("{} {}", charge.title().to_lowercase(), dollars(usd.abs()))
+                let sign = if *usd < 0.0 { "-" } else { "" };
+                format!("{} {sign}{}", charge.title().to_lowercase(), dollars(usd.abs()))
             })
             .collect();
         notes.extend(
-            (!charges.is_empty())
-                .then(|| format!("{} also has {}.", result.name, charges.join(", "))),
+            (!charges.is_empty()).then(|| {
+                format!("The bill of {} also counts {}.", result.name, charges.join(", "))
+            }),
         );
     }
     let header: Vec<_> = ["On average"]

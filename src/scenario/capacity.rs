@@ -204,7 +204,7 @@ impl CapacitySpec {
         ));
         if !reasons.is_empty() {
             notes.note(format!(
-                "The verdict rests on a rule, not on data: {scale:.2}x the recorded interruptions, for {}.",
+                "The spot risk rests on a rule, not on data: {scale:.2}x the recorded interruptions, for {}.",
                 reasons.join(" and ")
             ));
         }

@@ -273,13 +273,16 @@ impl MarketSpec {
         let choice = choice.collect::<Vec<_>>().join(", ");
         let why = match (&*provider.name, &*choice) {
             (Provider::CUSTOM, _) => {
-                format!("no price of {} is known on these terms", cluster.label())
+                let tier = self.tier.unwrap_or(Tier::OnDemand);
+                format!("no {tier} price of {} is known", cluster.label())
             }
             (_, "") => why.into(),
             _ => format!("{why} (among offers that match {choice})"),
         };
         Ok(match &self.sellers(cluster, fabric)?[..] {
-            [] => format!("{why}; set market.usd_per_node_hour, or use --tier owned"),
+            [] => format!(
+                "{why}; give yours with --price or market.usd_per_node_hour, or use --tier owned"
+            ),
             others => format!("{why}; try --provider {}", others.join(",")),
         })
     }
@@ -318,6 +321,9 @@ impl MarketSpec {
             "{} {} {tier}{place}: ${price:.2} a node-hour, {facts}.",
             provider.title, offer.instance
         ));
+        if let Some(note) = offer.note.as_ref().filter(|_| part.nodes() > 1) {
+            notes.note(format!("On that offer: {note}"));
+        }
         if part.nodes() > 1 && tier != Tier::Spot && offer.max_nodes.or(self.max_nodes).is_none() {
             notes
                 .note(format!("Assumed that {} has this many nodes free at once.", provider.title));

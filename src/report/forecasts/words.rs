@@ -23,7 +23,10 @@ pub fn jobs(results: &[Forecast]) -> Vec<String> {
             workload.epochs.map(|epochs| format!("{epochs} epochs")),
             run.and(workload.token_factor).map(|factor| format!("x{factor} for equal quality")),
             run.and(repeats).map(|times| format!("repeated {times} times")),
-            run.map(|run| format!("{} steps{left}", Count(run.steps))),
+            run.map(|run| match run.steps {
+                1 => format!("1 step{left}"),
+                steps => format!("{} steps{left}", Count(steps)),
+            }),
             workload.global_batch.map(|batch| format!("batch {batch}")),
             workload
                 .seq_len
@@ -104,11 +107,11 @@ fn choices(result: &Forecast) -> impl Iterator<Item = String> {
             Some(seconds) => format!("every {} min", figure(seconds / 60.0)),
             None => "only at the end".into(),
         };
-        format!(
-            "A checkpoint of {} GB takes {} s, {when}.",
-            figure(terms.checkpoint_gb),
-            figure(terms.save_s)
-        )
+        let size = match terms.checkpoint_gb {
+            gb @ ..1.0 => format!("{} MB", figure(gb * 1e3)),
+            gb => format!("{} GB", figure(gb)),
+        };
+        format!("A checkpoint of {size} takes {} s, {when}.", figure(terms.save_s))
     });
     let under_way = result.run.is_some() && (goal.elapsed.is_some() || goal.spent_usd.is_some());
     let rest = under_way.then(|| {
