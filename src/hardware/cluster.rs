@@ -120,6 +120,15 @@ impl Cluster {
         self.parts.len() == 1 && self.slow_gpus == 0 && self.degraded_nodes == 0
     }
 
+    /// The ranks at which the conditions may differ from those of the rank before.
+    pub fn changes(&self) -> impl Iterator<Item = u32> {
+        let part_ends = self.parts.iter().scan(0, |end, part| {
+            *end += part.gpus;
+            Some(*end)
+        });
+        part_ends.chain([self.slow_gpus, self.degraded_nodes * self.topology().gpus_per_node])
+    }
+
     pub fn conditions(&self, ranks: Range<u32>) -> Conditions {
         let (mut parts, mut first) = (0, 0);
         for (index, part) in self.parts.iter().enumerate() {

@@ -99,48 +99,59 @@ impl<'a> Ranks<'a> {
 
     /// Whether the GPUs are equal, and cells and stages line up with every unit of the machine.
     fn is_regular(&self) -> bool {
-        let (cluster, cell, stage) =
-            (&self.training.cluster, self.layout.cell(), self.layout.stage_ranks());
+        self.training.cluster.is_uniform() && self.period() == 1
+    }
+
+    /// After this many replicas, placements repeat. It is 1 only if all stages are alike too.
+    fn period(&self) -> u32 {
+        let (cell, stage) = (self.layout.cell(), self.layout.stage_ranks());
         let nests = |a: u32, b: u32| a.is_multiple_of(b) || b.is_multiple_of(a);
-        let lines_up =
-            |unit: u32| unit >= cluster.gpus() || (nests(unit, cell) && nests(unit, stage));
-        cluster.is_uniform() && self.training.fabric.unit_sizes().all(lines_up)
+        let units =
+            self.training.fabric.unit_sizes().filter(|&unit| unit < self.training.cluster.gpus());
+        let misfits = units.filter(|&unit| !(nests(unit, cell) && nests(unit, stage)));
+        misfits.fold(1, |period, unit| {
+            if nests(period, unit) { period.max(unit) } else { period.saturating_mul(unit) }
+        })
     }
 
     /// The first rank and the size of each class of replicas that meet the same hardware.
     /// None where replicas are out of step on shared links, and few enough to simulate them all.
     fn distinct_replicas(&self) -> Option<Vec<(u32, u32)>> {
-        let (layout, fabric, cluster) =
-            (&self.layout, &self.training.fabric, &self.training.cluster);
-        let (cell, stage) = (layout.cell(), layout.stage_ranks());
+        let (layout, cluster, cell) = (&self.layout, &self.training.cluster, self.layout.cell());
         if self.is_regular() {
-            return Some(vec![(0, stage)]);
+            return Some(vec![(0, layout.stage_ranks())]);
         }
-        let offsets = (0..layout.dp).map(|replica| replica * cell);
-        if fabric.has_shared_links() && cluster.gpus() <= SMALL_CLUSTER {
+        if self.training.fabric.has_shared_links() && cluster.gpus() <= SMALL_CLUSTER {
             return None;
         }
+        // Between two changes of hardware, one period of replicas shows all that there is.
+        let changes = cluster.changes().map(|rank| rank % layout.stage_ranks() / cell);
+        let mut edges: Vec<_> =
+            changes.flat_map(|replica| [replica, replica + 1]).chain([0, layout.dp]).collect();
+        edges.sort_unstable();
+        let period = self.period();
         let (mut classes, mut known) = (Vec::new(), FxHashMap::default());
-        for offset in offsets {
-            let signature = |stage| {
-                let first = self.rank(stage, offset);
-                let inner = [
-                    self.placed(first, cell, 1, layout.tp),
-                    self.placed(first, cell, layout.tp, layout.cp),
-                ];
-                (
-                    cluster.conditions(first..first + cell),
-                    inner,
-                    self.send_placement(stage, (stage + 1) % layout.pp, offset),
-                )
-            };
-            let class = *known
-                .entry((0..layout.pp).map(signature).collect::<Vec<_>>())
-                .or_insert(classes.len());
-            classes.resize(classes.len().max(class + 1), (offset, 0));
-            classes[class].1 += cell;
+        for edge in edges.windows(2) {
+            for replica in edge[0]..edge[1].min(edge[0].saturating_add(period)) {
+                let class = *known.entry(self.signature(replica * cell)).or_insert(classes.len());
+                classes.resize(classes.len().max(class + 1), (replica * cell, 0));
+                classes[class].1 += cell * (edge[1] - replica).div_ceil(period);
+            }
         }
         Some(classes)
+    }
+
+    /// What the cell at `offset` meets in each stage.
+    fn signature(&self, offset: u32) -> Vec<(Conditions, [Placement; 3])> {
+        let (Layout { tp, cp, pp, .. }, cell) = (self.layout, self.layout.cell());
+        let in_stage = |stage| {
+            let first = self.rank(stage, offset);
+            let onward = self.send_placement(stage, (stage + 1) % pp, offset);
+            let placements =
+                [self.placed(first, cell, 1, tp), self.placed(first, cell, tp, cp), onward];
+            (self.training.cluster.conditions(first..first + cell), placements)
+        };
+        (0..pp).map(in_stage).collect()
     }
 
     pub fn rank(&self, stage: u32, offset: u32) -> u32 {

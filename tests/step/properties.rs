@@ -21,7 +21,8 @@ fn jobs() -> impl Strategy<Value = (Training, Vec<Layout>, step::LayoutRequest)>
             "offload=optimizer",
         ][..],
     );
-    let sizes = (select(&[2, 6, 8, 12, 16, 24, 32, 48, 96][..]), select(&[12, 48, 96, 250][..]));
+    let sizes =
+        (select(&[2, 6, 8, 12, 16, 24, 32, 48, 96, 120][..]), select(&[12, 48, 96, 250][..]));
     (model, topology, stack, trouble, sizes).prop_filter_map(
         "no layout",
         |(model, topology, stack, trouble, (gpus, batch))| {
