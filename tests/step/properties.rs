@@ -26,6 +26,10 @@ fn jobs() -> impl Strategy<Value = (Training, Vec<Layout>, step::LayoutRequest)>
     (model, topology, stack, trouble, sizes).prop_filter_map(
         "no layout",
         |(model, topology, stack, trouble, (gpus, batch))| {
+            // Folding is exact at any size where no link is shared, and up to 96 GPUs where some are.
+            let shares_links = !["h100", "gb200", "mi300x"].contains(&topology)
+                || trouble.contains("oversubscription");
+            let gpus = if shares_links { u32::min(gpus, 96) } else { gpus };
             let keys = format!(
                 "w.stack={stack} w.seq_len=4096 w.global_batch={batch} w.shape.layers=12 {trouble}"
             );
