@@ -1,6 +1,5 @@
 //! The tables of the commands that weigh several scenarios.
 
-mod columns;
 mod plan;
 mod sensitivity;
 mod sweep;

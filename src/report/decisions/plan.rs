@@ -1,9 +1,8 @@
 //! A plan for the terminal, and as a file that `run` takes.
 
-use super::columns::{Column, table_of};
 use crate::error::{Error, Result};
 use crate::report::forecasts::{assumptions, heading};
-use crate::report::text::{dollars, figure, paragraph, percent};
+use crate::report::text::{Column, dollars, figure, paragraph, percent, table_of};
 use crate::study::words::duration;
 use crate::study::{Answer, Forecast, Launch, Plan, PlanOption};
 use crate::units::Count;

@@ -6,10 +6,9 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::columns::{Column, table_of};
 use crate::catalog::short_name;
 use crate::error::Result;
-use crate::report::text::{dollars, figure, paragraph, percent};
+use crate::report::text::{Column, dollars, figure, paragraph, percent, table_of};
 use crate::report::{CsvWriter, Records, flatten};
 use crate::scenario::{Draft, Scenario};
 use crate::study::{Answer, Forecast, Study, short_key};

@@ -6,7 +6,7 @@ use crate::error::{Error, Result, within};
 use crate::run::Trial;
 use crate::scenario::GoalSpec;
 use crate::study::Sample;
-use crate::study::measures::total_usd;
+use crate::study::measures::{mean_events, total_usd};
 
 /// Standard errors by which a plan must clear the confidence, so that it holds on other seeds.
 const MARGIN: f64 = 2.0;
@@ -43,7 +43,6 @@ pub(super) struct Goal {
 pub(super) struct Estimate {
     pub trials: u32,
     pub finished: usize,
-    /// The mean events of a trial, which is what one costs to simulate.
     pub events: f64,
     pub mean_usd: f64,
     /// The time and the bill that hold with the confidence.
@@ -139,7 +138,7 @@ impl Goal {
         Estimate {
             trials: runs.len() as u32,
             finished: hours.finished.len(),
-            events: trials.iter().map(|trial| f64::from(trial.events)).mean(),
+            events: mean_events(trials),
             mean_usd: runs.iter().map(|run| run.1).mean(),
             sure_hours: sure(&hours, self.confidence),
             sure_usd: sure(&usd, self.confidence),
