@@ -61,7 +61,12 @@ impl OutputFile {
     }
 
     fn failed(&self, cause: &io::Error) -> Error {
-        Error::new(format!("cannot be written: {}", cause.kind()))
+        // The cause's own text names the temporary file, which the user never asked for.
+        let why = match cause.kind() {
+            io::ErrorKind::NotFound => "its folder does not exist".into(),
+            kind => kind.to_string(),
+        };
+        Error::new(format!("cannot be written: {why}"))
             .remedy("name a file in a folder that exists and that you can write to")
             .at(self.path.display())
     }

@@ -103,6 +103,13 @@ impl WorkloadSpec {
             .map_err(|e| e.for_key("workload.stack"))?;
         self.stack = Some(stack.name.clone());
         let (seq_len, global_batch) = self.batch_shape(&model, method, assumptions)?;
+        let step_tokens = u64::from(seq_len) * u64::from(global_batch);
+        if self.epochs.is_none() && self.tokens.is_some_and(|tokens| tokens.0 < step_tokens) {
+            assumptions.note(format!(
+                "The work is rounded up to one step of {} tokens. Is a unit missing, as in 10B?",
+                Count(step_tokens)
+            ));
+        }
         let usual_precision =
             if gpu.bf16_tflops.is_some() { Precision::Bf16 } else { Precision::Fp16 };
         if method != Method::Full {

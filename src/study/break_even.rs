@@ -157,14 +157,18 @@ impl Question<'_> {
         };
         match self.lever {
             Lever::UsdPerNodeHour => {
+                // Part of a node has the price of that part, which is no provider's node-hour.
+                let terms = self.own.result.terms.as_ref();
+                let is_whole_bill = terms.is_some_and(|it| it.usd_per_hour == it.usd_per_node_hour);
+                let unit = if is_whole_bill { "an hour" } else { "a node-hour" };
                 format!(
-                    "{own} beats {other} below {} a node-hour; it is at {}.",
+                    "{own} beats {other} below {} {unit}; it is at {}.",
                     dollars(at),
                     dollars(now)
                 )
             }
             Lever::SpeedUp => format!(
-                "{own} beats {other} with steps over {at:.2}x as fast, a run under {}; it is at {now:.2}x.",
+                "{own} beats {other} with steps over {at:.2}x as fast (a run of {}); they are {now:.2}x as fast.",
                 duration(hours)
             ),
             Lever::PreemptionsPerDay => format!(

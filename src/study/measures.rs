@@ -5,6 +5,9 @@ use statrs::statistics::Statistics;
 use super::Forecast;
 use crate::run::Trial;
 
+/// An alternative that costs under this share of the pick is worth a mention.
+pub(super) const WELL_BELOW: f64 = 0.9;
+
 /// The tokens in so many of its steps. An image model has none.
 pub(super) fn tokens(result: &Forecast, steps: u64) -> Option<f64> {
     let step = result.step.as_ref().filter(|_| result.scenario.workload.seq_len > Some(1))?;

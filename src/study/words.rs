@@ -30,6 +30,7 @@ pub fn percent(share: f64) -> String {
 /// In days from three days on.
 pub fn duration(hours: f64) -> String {
     match hours {
+        _ if hours < 1.0 / 60.0 => format!("{} s", figure(hours * 3600.0)),
         ..1.0 => format!("{} min", figure(hours * 60.0)),
         ..72.0 => format!("{} h", figure(hours)),
         _ => format!("{} days", figure(hours / 24.0)),

@@ -72,6 +72,18 @@ fn one_provider_serves_all_and_the_flips_are_real() {
 }
 
 #[test]
+fn a_cheaper_seller_of_the_pick_is_named_unless_a_provider_was_asked_for() {
+    let command = format!("{JOB} --on 8xh100 --tier spot,on-demand --deadline 48h");
+    let verdict =
+        |flags: &str| Folder::new().json(&format!("{command} {flags}"))["verdict"].clone();
+    assert_says(
+        &verdict("")["text"],
+        "8xH100 on-demand is listed for less at runc: $20.48 an hour",
+    );
+    assert!(!verdict("--provider coreweave")["text"].as_str().unwrap().contains("for less"));
+}
+
+#[test]
 fn files_go_by_their_names_and_unequal_work_is_pointed_out() {
     let folder = exact();
     folder.write("half.toml", EXACT.replace("36000", "18000"));

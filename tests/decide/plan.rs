@@ -255,3 +255,39 @@ fn a_search_that_makes_no_sense_is_refused() {
         assert!(message.contains(words), "{flags}: {message}");
     }
 }
+
+#[test]
+fn a_day_worth_nothing_asks_for_the_cheapest_which_the_fastest_plan_names() {
+    let (folder, job) = (shop(), format!("plan {JOB} --trials 1000 --policy wait"));
+    let cheapest = folder.result(&format!("{job} --usd-per-day 0"));
+    let at_leisure = folder.result(&format!("{job} --deadline 300d"));
+    assert_near(number(&cheapest, "cost_usd.mean"), number(&at_leisure, "cost_usd.mean"), 0.03);
+    let fastest = folder.json(&format!("{job} --budget 9000"));
+    assert!(number(&fastest["results"][0], "cost_usd.mean") > number(&cheapest, "cost_usd.mean"));
+    assert_says(&fastest["plan"]["text"], "If you can wait ");
+}
+
+#[test]
+fn a_bill_that_counts_on_refunds_is_also_given_without_them() {
+    let job =
+        "--model llama3-8b --tokens 200M --on 8xh100 --provider aws --tier spot --policy wait";
+    let answer = Folder::new().json(&format!("plan {job} --deadline 30d --trials 1000"));
+    let plan = &answer["results"][0];
+    let before = number(plan, "cost_usd.mean") - number(plan, "mean_charges_usd.refund");
+    assert_says(&answer["plan"]["text"], &format!("is ${before:.2} without them"));
+}
+
+#[test]
+fn less_work_is_advised_only_where_it_meets_the_deadline() {
+    let folder = shop();
+    let plan = |tokens: f64, deadline: &str| {
+        let job = "--model llama3-8b --provider shop.toml --on 48xb200 --set recovery.startup=1h";
+        folder.json(&format!("plan {job} --tokens {tokens:.0} --deadline {deadline}"))["plan"]
+            .clone()
+    };
+    assert!(!plan(5e9, "50min")["text"].as_str().unwrap().contains("less work"));
+    let missed = plan(5e9, "2h");
+    let advised = missed["text"].as_str().unwrap().split("about ").nth(1).unwrap();
+    let cut: f64 = advised.split('%').next().unwrap().parse().unwrap();
+    assert_eq!(plan(5e9 * (0.95 - cut / 100.0), "2h")["meets_goal"], true, "{missed}");
+}

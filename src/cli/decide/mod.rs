@@ -34,7 +34,7 @@ impl Command {
 
 #[derive(Args)]
 struct DayValueFlag {
-    /// What finishing a day sooner is worth; the ranking includes it
+    /// What finishing a day sooner is worth; the ranking includes it, and with 0 goes by cost alone
     #[arg(long, value_name = "USD", allow_hyphen_values = true)]
     usd_per_day: Option<f64>,
 }

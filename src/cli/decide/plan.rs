@@ -16,7 +16,7 @@ use crate::study::{Comparison, PlanOptions};
 pub struct PlanCommand {
     /// A scenario, in TOML or JSON; what it leaves out is searched
     scenario: Option<PathBuf>,
-    /// The chance with which the deadline and the budget must each hold
+    /// The chance with which the deadline and the budget must each hold, such as 0.9 or 90%
     #[arg(long, default_value_t = PlanOptions::default().confidence, value_parser = share)]
     confidence: f64,
     #[command(flatten)]

@@ -18,7 +18,7 @@ pub fn plan_table(answer: &Answer) -> String {
     }
     if first.feasible {
         let effort = format!(
-            "Of {} options, bounds left {}, which got {} trials before the winner's fresh ones.",
+            "Weighed {} options, and ran {} of them for {} trials. The figures above are from new trials.",
             plan.considered,
             plan.simulated,
             Count(plan.search_trials)
@@ -32,7 +32,16 @@ fn setup(result: &Forecast, plan: &Plan) -> String {
     let offer = result.terms.as_ref().map(|terms| {
         let place = terms.region.as_ref().map_or(String::new(), |region| format!(" in {region}"));
         let instance = terms.instance.as_deref().unwrap_or("node");
-        format!("{} x {instance}{place}, {} an hour", terms.nodes, dollars(terms.usd_per_hour))
+        let gpus = match result.scenario.cluster.gpus {
+            Some(1) => "1 GPU of ".into(),
+            Some(count) => format!("{count} GPUs of "),
+            None => String::new(),
+        };
+        format!(
+            "{gpus}{} x {instance}{place}, {} an hour",
+            terms.nodes,
+            dollars(terms.usd_per_hour)
+        )
     });
     let layout = result.step.as_ref().and_then(|step| {
         Some(format!(

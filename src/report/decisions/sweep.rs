@@ -146,7 +146,7 @@ fn page_table(page: &[Forecast]) -> String {
         Column::new("P50 h", |r: &Forecast| r.run.as_ref()?.wall_clock_h.p50.map(figure)),
         Column::new("P95 h", |r: &Forecast| r.run.as_ref()?.wall_clock_h.p95.map(figure)),
         Column::new("P50 cost", |r: &Forecast| r.run.as_ref()?.cost_usd.p50.map(dollars)),
-        Column::new("1B tokens", |r: &Forecast| r.usd_per_billion_tokens.map(dollars)),
+        Column::new("$/1B tok", |r: &Forecast| r.usd_per_billion_tokens.map(dollars)),
         Column::new("on time", |r: &Forecast| r.run.as_ref()?.p_on_time.map(percent)),
         Column::new("in budget", |r: &Forecast| r.run.as_ref()?.p_in_budget.map(percent)),
         Column::new("finished", |r: &Forecast| {

@@ -25,6 +25,7 @@ impl Study {
         within("--trials", self.trials, 1..=affordable).map_err(Error::usage)?;
         let is_open = |point: &Point| point.draft.get(PROVIDER).is_none();
         let shared = shared_providers(points.iter().filter(|point| is_open(point)))?;
+        let all_open = points.iter().all(is_open);
         if let Some(provider) = shared.first() {
             for point in points.iter_mut().filter(|point| is_open(point)) {
                 point.draft = moved_to(provider, &point.draft)?;
@@ -39,6 +40,11 @@ impl Study {
             return Ok(Answer::new(results));
         };
         self.look_elsewhere(&mut verdict, &results, &points, usd_per_day)?;
+        if all_open {
+            verdict
+                .text
+                .extend(self.cheaper_seller(&results[verdict.best], &points[verdict.best])?);
+        }
         let break_even = self.break_even(&results, usd_per_day)?;
         Ok(Answer { verdict: Some(verdict), break_even, ..Answer::new(results) })
     }

@@ -1,12 +1,14 @@
 //! Which providers sell the candidates, and how the verdict stands at each.
 
+use std::collections::BTreeMap;
+
 use crate::catalog::short_name;
 use crate::error::Result;
-use crate::market::Tier;
+use crate::market::{Status, Tier};
 use crate::scenario::{Draft, Scenario};
 use crate::study::comparison::Point;
-use crate::study::measures::mean_events;
-use crate::study::words::listed;
+use crate::study::measures::{WELL_BELOW, mean_events};
+use crate::study::words::{dollars, listed};
 use crate::study::{Forecast, Study, Verdict};
 
 pub(super) const PROVIDER: &str = "market.provider";
@@ -31,7 +33,7 @@ impl Study {
         let events: f64 = ran.iter().map(|&at| mean_events(&results[at].trials)).sum();
         let trials =
             ((FLIP_EVENTS / events) as u32).clamp(FLIP_TRIALS.0, FLIP_TRIALS.1).min(self.trials);
-        let (mut flips, mut holds) = (Vec::new(), Vec::new());
+        let (mut flips, mut holds) = (BTreeMap::<usize, Vec<String>>::new(), Vec::new());
         let shared = shared_providers(ran.iter().map(|&at| &points[at]))?;
         for other in shared.into_iter().filter(|other| other != *here) {
             let drafts = ran.iter().map(|&at| moved_to(&other, &points[at].draft));
@@ -42,20 +44,47 @@ impl Study {
             match there.and_then(|there| Verdict::of(&there, usd_per_day)).map(|it| ran[it.best]) {
                 Some(best) if best == verdict.best => holds.push(other),
                 Some(best) => {
-                    flips.push(format!("{other} (to {})", results[best].name));
+                    flips.entry(best).or_default().push(other.clone());
                     verdict.flips_at.push(other);
                 }
                 None => {}
             }
         }
-        let mut findings = vec![format!(" These are the prices of {}", short_name(here))];
-        findings.extend(
-            (!flips.is_empty()).then(|| format!("the verdict flips at {}", flips.join(", "))),
-        );
-        findings
-            .extend((!holds.is_empty()).then(|| format!("it is the same at {}", listed(&holds))));
-        verdict.text += &(findings.join("; ") + ".");
+        let flipped = flips.iter().map(|(&best, there)| {
+            format!("; the verdict flips to {} at {}", results[best].name, listed(there))
+        });
+        let held = (!holds.is_empty()).then(|| {
+            format!("; {} is also the pick at {}", results[verdict.best].name, listed(&holds))
+        });
+        let findings: String = flipped.chain(held).collect();
+        verdict.text += &format!(" These are the prices of {}{findings}.", short_name(here));
         Ok(())
+    }
+
+    /// The lowest list price of a result, where that is well below its own. The provider that a
+    /// comparison shares must sell every candidate, and is often not the cheapest for any one.
+    pub(super) fn cheaper_seller(
+        &self,
+        result: &Forecast,
+        point: &Point,
+    ) -> Result<Option<String>> {
+        let Some(own) = result.terms.as_ref() else { return Ok(None) };
+        let mut offers = Vec::new();
+        for other in shared_providers([point].into_iter())? {
+            // As above, a key that suits only one provider rules the others out.
+            let Ok(there) = self.prepare(&moved_to(&other, &point.draft)?) else { continue };
+            let terms = there.forecast.terms.filter(|it| it.status == Some(Status::Listed));
+            offers.extend(terms.map(|terms| (terms.usd_per_hour, other)));
+        }
+        let lowest = offers.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
+        Ok(lowest.filter(|it| it.0 < WELL_BELOW * own.usd_per_hour).map(|(price, other)| {
+            format!(
+                " {} is listed for less at {other}: {} an hour against {}.",
+                result.name,
+                dollars(price),
+                dollars(own.usd_per_hour)
+            )
+        }))
     }
 }
 

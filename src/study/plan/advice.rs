@@ -3,11 +3,15 @@
 use super::goal::{Aim, Goal};
 use super::outcome::Shown;
 use crate::market::Status;
+use crate::run::{Bucket, Charge};
 use crate::scenario::Policy;
 use crate::study::Forecast;
-use crate::study::measures::tokens;
+use crate::study::measures::{WELL_BELOW, tokens};
 use crate::study::words::{chance, dollars, duration, percent};
 use crate::units::Count;
+
+/// Refunds above this share of a bill can decide between plans.
+const NOTABLE_REFUND: f64 = 0.02;
 
 pub(super) fn of(goal: &Goal, shown: &[Shown]) -> String {
     let first = &shown[0];
@@ -26,10 +30,10 @@ pub(super) fn of(goal: &Goal, shown: &[Shown]) -> String {
         Some(promise(goal, first)),
         reservation(&first.forecast),
         policy(&first.forecast),
-        (first.forecast.terms.as_ref().and_then(|terms| terms.status)
-            == Some(Status::SingleListing))
-        .then(|| "It is a single marketplace listing, which may be gone.".into()),
+        refunds(first),
+        doubtful_offer(&first.forecast).map(|doubt| format!("It is {doubt}, so check it first.")),
         first.spot.then(|| without_spot(shown)),
+        thriftier(goal, shown),
     ];
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
@@ -60,7 +64,7 @@ fn promise(goal: &Goal, option: &Shown) -> String {
         percent(goal.confidence),
         dollars(estimate.sure_usd),
         duration(estimate.sure_hours),
-        if chances.is_empty() { chances } else { format!(" It is {chances} of fresh trials.") }
+        if chances.is_empty() { chances } else { format!(" It is {chances} of trials.") }
     )
 }
 
@@ -84,12 +88,65 @@ fn policy(result: &Forecast) -> Option<String> {
     Some(format!("The job must {action}."))
 }
 
+/// A refund rewards being preempted, so a bill that counts on it is only as sure as the risk.
+fn refunds(option: &Shown) -> Option<String> {
+    let (refunded, bill) =
+        (-option.forecast.run.as_ref()?.mean_charges_usd[Charge::Refund], option.estimate.mean_usd);
+    (refunded > NOTABLE_REFUND * bill).then(|| {
+        format!(
+            "The bill counts on {} of refunds for nodes taken back early, and is {} without them.",
+            dollars(refunded),
+            dollars(bill + refunded)
+        )
+    })
+}
+
+/// Why an offer may not be there at its price.
+fn doubtful_offer(result: &Forecast) -> Option<&'static str> {
+    let terms = result.terms.as_ref()?;
+    match (terms.status?, terms.priced.as_deref()) {
+        (Status::SingleListing, _) => Some("a single marketplace listing that may be gone"),
+        (_, Some("undated")) => Some("an offer with an undated price"),
+        _ => None,
+    }
+}
+
+/// `8xH100 vast on-demand for $14.47`, with any doubt about the offer.
+fn alternative(option: &Shown) -> String {
+    let doubt = doubtful_offer(&option.forecast).map(|doubt| format!(" ({doubt})"));
+    let (name, cost) = (&option.forecast.name, dollars(option.estimate.mean_usd));
+    format!("{name} for {cost}{}", doubt.unwrap_or_default())
+}
+
 fn without_spot(shown: &[Shown]) -> String {
-    let steady = shown.iter().find(|option| option.meets_goal && !option.spot).map(|option| {
-        let (name, cost) = (&option.forecast.name, dollars(option.estimate.mean_usd));
-        format!("; without spot, take {name} for {cost}")
-    });
+    let steady = shown.iter().find(|option| option.meets_goal && !option.spot);
+    let steady = steady.map(|option| format!("; without spot, take {}", alternative(option)));
     format!("This rests on the spot capacity assumed below{}.", steady.unwrap_or_default())
+}
+
+/// The fastest plan may spend most of a budget on a few minutes.
+fn thriftier(goal: &Goal, shown: &[Shown]) -> Option<String> {
+    let cost = |option: &Shown| option.estimate.mean_usd;
+    let meeting = shown.iter().filter(|option| option.meets_goal);
+    let cheapest = meeting.min_by(|a, b| cost(a).total_cmp(&cost(b)))?;
+    (goal.aim == Aim::Fastest && cost(cheapest) < WELL_BELOW * cost(&shown[0])).then(|| {
+        format!(
+            "If you can wait {}, take {}; --deadline finds the cheapest way.",
+            duration(cheapest.estimate.sure_hours),
+            alternative(cheapest)
+        )
+    })
+}
+
+/// The cut that brings an option within the goal, if one does. Starting takes as long for any work.
+fn less_work(goal: &Goal, option: &Shown) -> Option<String> {
+    let (run, estimate) = (option.forecast.run.as_ref()?, option.estimate);
+    let cut = |needed: f64, limit: Option<f64>, fixed: f64| {
+        limit.map_or(0.0, |limit| (needed - limit) / (needed - fixed).max(f64::MIN_POSITIVE))
+    };
+    let of_time = cut(estimate.safe_hours, goal.hours, run.mean_hours[Bucket::Starting]);
+    let share = of_time.max(cut(estimate.safe_usd, goal.usd, run.mean_usd[Bucket::Starting]));
+    (share > 0.0 && share < 0.99).then(|| format!("about {} less work", percent(share)))
 }
 
 fn nearest_miss(goal: &Goal, shown: &[Shown]) -> String {
@@ -107,10 +164,8 @@ fn nearest_miss(goal: &Goal, shown: &[Shown]) -> String {
     let short = needs.into_iter().flatten().filter(|(needed, limit, ..)| needed > limit);
     let more: Vec<_> =
         short.map(|(needed, _, what, show)| format!("{what} of {}", show(needed))).collect();
-    let mut ways = vec![
-        more.join(" and "),
-        format!("about {} less work", percent(1.0 - 1.0 / nearest.strain)),
-    ];
+    let mut ways = vec![more.join(" and ")];
+    ways.extend(less_work(goal, &shown[0]));
     ways.retain(|way| !way.is_empty());
     if nearest.share > 0.55 {
         ways.push(format!(

@@ -68,16 +68,24 @@ impl Estimate {
 }
 
 impl Goal {
-    pub fn new(spec: &GoalSpec, usd_per_day: f64, confidence: f64, trials: u32) -> Result<Self> {
-        let confidence = within("--confidence", confidence, 0.5..=0.999).map_err(Error::usage)?;
+    pub fn new(
+        spec: &GoalSpec,
+        usd_per_day: Option<f64>,
+        confidence: f64,
+        trials: u32,
+    ) -> Result<Self> {
+        let confidence = within("--confidence", confidence, 0.5..=0.999).map_err(|error| {
+            error.remedy("write it like 0.95 or 95%, from 50% to 99.9%").usage()
+        })?;
         let (hours, usd) = (spec.time_left().map(|time| time.hours()), spec.money_left());
-        let aim = match (hours, usd) {
-            (None, Some(_)) if usd_per_day == 0.0 => Aim::Fastest,
-            (None, None) if usd_per_day == 0.0 => {
-                let remedy = "add --deadline 10d, --budget 50000 or --usd-per-day 2000";
+        let aim = match (hours, usd, usd_per_day) {
+            (None, Some(_), None) => Aim::Fastest,
+            (None, None, None) => {
+                let remedy = "add --deadline 10d or --budget 50000, or say what a day is worth: \
+                              --usd-per-day 0 finds the cheapest";
                 return Err(Error::new("a plan needs a goal").remedy(remedy).usage());
             }
-            _ => Aim::Cheapest(usd_per_day),
+            _ => Aim::Cheapest(usd_per_day.unwrap_or(0.0)),
         };
         for (key, left) in [("goal.deadline", hours), ("goal.budget", usd)] {
             if left.is_some_and(|left| left <= 0.0) {

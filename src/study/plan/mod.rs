@@ -123,8 +123,8 @@ impl Study {
         aim: Option<Aim>,
     ) -> Result<Search<'_>> {
         let draft = &job.drafts[0];
-        let goal =
-            Goal::new(&draft.scenario()?.goal, job.day_value()?, options.confidence, self.trials);
+        let usd_per_day = job.usd_per_day.and(Some(job.day_value()?));
+        let goal = Goal::new(&draft.scenario()?.goal, usd_per_day, options.confidence, self.trials);
         let goal = goal.map_err(|error| match error.is_usage() {
             true => error,
             false => draft.locate(error),

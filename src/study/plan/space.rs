@@ -107,11 +107,21 @@ pub(super) fn lines(comparison: &Comparison, options: &PlanOptions) -> Result<Ve
         }
     }
     if lines.is_empty() {
-        let remedy = "allow more providers, tiers or sizes, or give your own price with --price; \
-                      `runcast list offers` shows what is current";
-        return Err(Error::new("no current offer matches the search").remedy(remedy));
+        return Err(nothing_on_sale(comparison, options));
     }
     Ok(lines)
+}
+
+fn nothing_on_sale(comparison: &Comparison, options: &PlanOptions) -> Error {
+    let Comparison { clusters, providers, tiers, .. } = comparison;
+    let asked =
+        [(" for", clusters), (" for", &options.topology), (" at", providers), (" on", tiers)];
+    let asked = asked.iter().filter(|(_, names)| !names.is_empty());
+    let asked: String =
+        asked.map(|(word, names)| format!("{word} {}", names.join(" or "))).collect();
+    Error::new(format!("no current offer{asked} matches the search")).remedy(
+        "widen it (see `runcast list offers`), give your own price with --price, or use --tier owned",
+    )
 }
 
 /// The job on one kind of node, before any market.
@@ -130,7 +140,11 @@ fn nodes(draft: &Draft, given: &Scenario, options: &PlanOptions) -> Result<Vec<N
         within(flag, gpus.unwrap_or(usual), least..=MAX_GPUS).map_err(Error::usage)
     };
     let fewest = limit("--min-gpus", options.min_gpus, 1, 1)?;
-    let most = limit("--max-gpus", options.max_gpus, USUAL_MAX_GPUS.max(fewest), fewest)?;
+    let most = limit("--max-gpus", options.max_gpus, USUAL_MAX_GPUS.max(fewest), 1)?;
+    if most < fewest {
+        let error = Error::new(format!("{most} is below --min-gpus {fewest}"));
+        return Err(error.remedy("raise it, or lower --min-gpus").at("--max-gpus").usage());
+    }
     let count = given.cluster.gpus.filter(|_| options.min_gpus.or(options.max_gpus).is_none());
     let topologies: Vec<&str> = match &given.cluster.topology {
         _ if !options.topology.is_empty() => options.topology.iter().map(|name| &**name).collect(),
