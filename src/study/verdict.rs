@@ -239,7 +239,9 @@ fn unequal_work(rivals: &[Rival]) -> Option<String> {
 
 fn stacks(rivals: &[Rival]) -> Option<String> {
     let mut users: Vec<(String, Vec<&str>)> = Vec::new();
-    for rival in rivals.iter().filter(|rival| rival.result.scenario.step.time.is_none()) {
+    let mut as_asked = rivals.to_vec();
+    as_asked.sort_by_key(|rival| rival.index);
+    for rival in as_asked.iter().filter(|rival| rival.result.scenario.step.time.is_none()) {
         let workload = &rival.result.scenario.workload;
         let stack = format!("{} stack of {}", short_name(workload.stack.as_ref()?), workload.year?);
         match users.iter_mut().find(|(known, _)| *known == stack) {

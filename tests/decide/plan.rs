@@ -291,3 +291,24 @@ fn less_work_is_advised_only_where_it_meets_the_deadline() {
     let cut: f64 = advised.split('%').next().unwrap().parse().unwrap();
     assert_eq!(plan(5e9 * (0.95 - cut / 100.0), "2h")["meets_goal"], true, "{missed}");
 }
+
+#[test]
+fn spot_must_save_something_to_be_chosen() {
+    let tier = |spot_price: &str| {
+        let folder = Folder::new();
+        folder.write(
+            "shop.toml",
+            SHOP.replace("node_hour = 13", &format!("node_hour = {spot_price}")),
+        );
+        let keys = [
+            "capacity.model=poisson",
+            "capacity.mean_up=10000d",
+            "capacity.mean_down=1s",
+            "price.model=constant",
+        ];
+        let calm = keys.map(|key| format!("--set market.{key}")).join(" ");
+        let job = format!("plan {JOB} --on 8xh100 --deadline 60d --policy wait {calm}");
+        folder.result(&job)["scenario"]["market"]["tier"].clone()
+    };
+    assert_eq!([tier("23.9"), tier("23")], ["on-demand", "spot"]);
+}

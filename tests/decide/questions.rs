@@ -54,7 +54,7 @@ fn b200_wins_at_coreweave_and_loses_at_runpods_march_prices() {
 fn the_h100_pays_from_a_speed_up_of_one_point_six() {
     let answer = ask("Find the speed-up");
     assert_says(&answer["verdict"]["text"], "$3.84 more buys 6.00 h");
-    assert_says(&answer["break_even"][1]["text"], "over 1.60x as fast, a run under 12.5 h");
+    assert_says(&answer["break_even"][1]["text"], "over 1.60x as fast (a run of 12.5 h)");
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! A plan for the terminal, and as a file that `run` takes.
 
 use crate::error::{Error, Result};
+use crate::market::Tier;
 use crate::report::forecasts::{assumptions, heading};
 use crate::report::text::{Column, dollars, figure, paragraph, percent, table_of};
+use crate::scenario::Policy;
 use crate::study::words::duration;
 use crate::study::{Answer, Forecast, Launch, Plan, PlanOption};
 use crate::units::Count;
@@ -32,16 +34,15 @@ fn setup(result: &Forecast, plan: &Plan) -> String {
     let offer = result.terms.as_ref().map(|terms| {
         let place = terms.region.as_ref().map_or(String::new(), |region| format!(" in {region}"));
         let instance = terms.instance.as_deref().unwrap_or("node");
-        let gpus = match result.scenario.cluster.gpus {
-            Some(1) => "1 GPU of ".into(),
-            Some(count) => format!("{count} GPUs of "),
-            None => String::new(),
+        let nodes = match (terms.nodes, result.scenario.cluster.gpus) {
+            (1, Some(1)) => "1 GPU on one".into(),
+            (1, Some(gpus)) => format!("{gpus} GPUs on one"),
+            (nodes, _) => format!("{nodes} x"),
         };
-        format!(
-            "{gpus}{} x {instance}{place}, {} an hour",
-            terms.nodes,
-            dollars(terms.usd_per_hour)
-        )
+        let leaves_spot =
+            matches!(result.scenario.recovery.policy, Some(Policy::Fallback | Policy::Deadline));
+        let until = if leaves_spot { " while on spot" } else { "" };
+        format!("{nodes} {instance}{place}, {} an hour{until}", dollars(terms.usd_per_hour))
     });
     let layout = result.step.as_ref().and_then(|step| {
         Some(format!(
@@ -56,7 +57,8 @@ fn setup(result: &Forecast, plan: &Plan) -> String {
         .terms
         .as_ref()
         .map(|terms| terms.checkpoint_interval_s.map_or("at the end".into(), every));
-    let mut lines = vec![("Rent", offer), ("Layout", layout), ("Checkpoint", interval)];
+    let verb = if result.scenario.market.tier == Some(Tier::Owned) { "Use" } else { "Rent" };
+    let mut lines = vec![(verb, offer), ("Layout", layout), ("Checkpoint", interval)];
     lines.extend(plan.launch.iter().map(|launch| (launch.trainer, Some(command_line(launch)))));
     let line =
         |(title, text): (&str, Option<String>)| Some(paragraph(&format!("{title:13}"), &text?));

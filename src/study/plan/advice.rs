@@ -34,6 +34,7 @@ pub(super) fn of(goal: &Goal, shown: &[Shown]) -> String {
         doubtful_offer(&first.forecast).map(|doubt| format!("It is {doubt}, so check it first.")),
         first.spot.then(|| without_spot(shown)),
         thriftier(goal, shown),
+        small_batch(&first.forecast),
     ];
     sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
@@ -134,6 +135,17 @@ fn thriftier(goal: &Goal, shown: &[Shown]) -> Option<String> {
             "If you can wait {}, take {}; --deadline finds the cheapest way.",
             duration(cheapest.estimate.sure_hours),
             alternative(cheapest)
+        )
+    })
+}
+
+/// With more GPUs than sequences in a step, each sequence is split, which wastes time.
+fn small_batch(result: &Forecast) -> Option<String> {
+    let (gpus, batch) = (result.scenario.cluster.gpus?, result.scenario.workload.global_batch?);
+    (gpus > batch && result.scenario.step.time.is_none()).then(|| {
+        format!(
+            "The batch of {batch} is small for so many GPUs; if yours can be larger, set \
+             workload.global_batch."
         )
     })
 }
