@@ -8,7 +8,7 @@ use super::search::{REACH, Search};
 use super::{Launch, Plan, PlanOption, advice};
 use crate::catalog::short_name;
 use crate::error::{Error, Result};
-use crate::market::{Provider, Tier};
+use crate::market::Provider;
 use crate::scenario::Policy;
 use crate::study::{Answer, Forecast};
 
@@ -19,8 +19,6 @@ const SIDE_EVENTS: f64 = 1e6;
 const FRONTIER_SPACING: f64 = 1.25;
 /// And it saves at least this share.
 const FRONTIER_SAVING: f64 = 0.01;
-/// The share by which spot must beat the best steady option. Less is within the noise of the race.
-const SPOT_MARGIN: f64 = 0.01;
 
 /// A result with what its trials show of the goal.
 pub(super) struct Shown {
@@ -89,7 +87,7 @@ impl Search<'_> {
     /// The best option that also meets the goal on fresh trials, or else the nearest miss.
     fn confirm(&mut self) -> Result<Option<(usize, Shown)>> {
         let mut failed = Vec::new();
-        while let Some(at) = self.favourite()? {
+        while let Some((at, _)) = self.race.settle(|_| true)? {
             let fresh = self.show(&self.race.entries[at], self.race.goal.trials)?;
             let seemed_to =
                 self.race.entries[at].estimate.is_some_and(|it| self.race.goal.is_met(&it));
@@ -100,16 +98,6 @@ impl Search<'_> {
             self.race.entries[at].estimate = Some(fresh.estimate);
         }
         Ok(None)
-    }
-
-    /// The leader of the race, unless spot's risk buys it next to nothing.
-    fn favourite(&mut self) -> Result<Option<usize>> {
-        let Some((leader, best)) = self.race.settle(|_| true)? else { return Ok(None) };
-        let (goal, lines) = (self.race.goal, &self.lines);
-        let steady = self.race.settle(|entry| lines[entry.choice.line].tier != Tier::Spot)?;
-        let as_good =
-            |it: &Estimate| goal.is_met(it) && it.value <= (1.0 + SPOT_MARGIN) * best.value;
-        Ok(Some(steady.filter(|(_, estimate)| as_good(estimate)).map_or(leader, |(at, _)| at)))
     }
 
     fn show(&self, entry: &Entry, trials: u32) -> Result<Shown> {

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::goal::{Estimate, Goal};
 use super::space::Choice;
 use crate::error::Result;
+use crate::market::Tier;
 use crate::study::{Candidate, Study};
 use crate::units::Time;
 
@@ -25,6 +26,8 @@ pub(super) const HEAT: usize = 8;
 const INDIFFERENCE: f64 = 0.005;
 /// What each setting off its default must gain, so that noise does not complicate a plan.
 const HANDICAP: f64 = 0.003;
+/// And what spot must gain, for resting on a model of capacity.
+const SPOT_HANDICAP: f64 = 0.01;
 /// Mixed into the seed, so that the search never sees the trials that confirm its winner.
 const SEARCH_LUCK: u64 = 0x5ea2_c400_0000_0000;
 
@@ -41,7 +44,9 @@ pub(super) struct Entry {
 
 impl Entry {
     fn handicap(&self) -> f64 {
-        1.0 + HANDICAP * self.choice.settings.len() as f64
+        let is_spot = self.candidate.forecast.scenario.market.tier == Some(Tier::Spot);
+        let risk = if is_spot { SPOT_HANDICAP } else { 0.0 };
+        1.0 + risk + HANDICAP * self.choice.settings.len() as f64
     }
 }
 
