@@ -6,16 +6,23 @@ use std::path::{Path, PathBuf};
 
 use common::Folder;
 
-fn files_in(folder: &str) -> Vec<PathBuf> {
-    let entries = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap();
-    entries.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()).collect()
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Every file at or under a path, relative to the project.
+fn files_at(path: PathBuf) -> Vec<PathBuf> {
+    match std::fs::read_dir(Path::new(ROOT).join(&path)) {
+        Ok(entries) => {
+            entries.flat_map(|entry| files_at(path.join(entry.unwrap().file_name()))).collect()
+        }
+        Err(_) => vec![path],
+    }
 }
 
 fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    let pages = [files_in("."), files_in("docs")]
-        .concat()
-        .into_iter()
-        .filter(|path| path.extension().is_some_and(|ending| ending == "md"));
+    let paths = ["README.md", "docs"].into_iter().flat_map(|path| files_at(path.into()));
+    let pages = paths
+        .filter(|path| path.extension().is_some_and(|ending| ending == "md"))
+        .map(|path| Path::new(ROOT).join(path));
     pages.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
 }
 
@@ -34,10 +41,10 @@ fn documented_commands_succeed() {
     let mut count = 0;
     for (_, page) in pages() {
         let folder = Folder::new();
-        for example in files_in("examples") {
+        for example in files_at("examples".into()) {
             folder.write(
-                &format!("examples/{}", example.file_name().unwrap().display()),
-                std::fs::read(&example).unwrap(),
+                example.to_str().unwrap(),
+                std::fs::read(Path::new(ROOT).join(&example)).unwrap(),
             );
         }
         for command in commands(&page) {

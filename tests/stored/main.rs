@@ -1,0 +1,63 @@
+//! Files as a release wrote them open whole in every later one. Add to these; never edit them.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+use common::{Folder, assert_near, number};
+
+fn version_1() -> Folder {
+    let folder = Folder::new();
+    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored/v1")).unwrap()
+    {
+        let entry = entry.unwrap();
+        folder.write(entry.file_name().to_str().unwrap(), std::fs::read(entry.path()).unwrap());
+    }
+    folder
+}
+
+#[test]
+fn a_stored_scenario_keeps_every_key() {
+    let folder = version_1();
+    let stored: serde_json::Value = serde_json::from_str(&folder.read("scenario.json")).unwrap();
+    let resolved = &folder.result("run scenario.json --trials 10")["scenario"];
+    for (section, keys) in stored.as_object().unwrap() {
+        for (key, value) in
+            keys.as_object().into_iter().flatten().filter(|(_, value)| !value.is_object())
+        {
+            assert_eq!(&resolved[section][key], value, "{section}.{key}");
+        }
+    }
+}
+
+#[test]
+fn a_stored_calibration_still_corrects_its_run() {
+    let layout = "--set layout.tp=1 --set layout.pp=1 --set layout.cp=2 --set layout.micro_batch=1";
+    let job =
+        format!("step --model llama3-8b --on 8xh100 --set workload.global_batch=128 {layout}");
+    assert_near(
+        number(&version_1().result(&format!("{job} --pilot calibration.toml")), "step.time_s"),
+        12.78,
+        0.05,
+    );
+}
+
+#[test]
+fn a_stored_topology_provider_and_profile_make_a_run() {
+    let market = "--provider provider.toml --tier spot --set market.capacity.profile=profile.toml";
+    let result = version_1().result(&format!(
+        "run --model gpt2-124m --tokens 1B --on 2xtopology.toml {market} --trials 50"
+    ));
+    assert_eq!(number(&result, "p_finished"), 1.0);
+}
+
+#[test]
+fn a_file_from_a_later_release_is_refused_by_its_version() {
+    let folder = version_1();
+    folder
+        .write("later.toml", folder.read("calibration.toml").replace("version = 1", "version = 2"));
+    assert!(
+        folder
+            .error("step --model llama3-8b --on 8xh100 --pilot later.toml", 1)
+            .contains("upgrade runcast")
+    );
+}
