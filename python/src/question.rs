@@ -86,7 +86,7 @@ impl Question {
     }
 
     fn study(&mut self, jobs: &Comparison, progress: Arc<Progress>) -> Result<Study> {
-        let trials = self.take("trials")?.unwrap_or(Study::DEFAULT_TRIALS);
+        let trials = self.take("trials")?;
         let seed = self.take("seed")?.unwrap_or(Study::DEFAULT_SEED);
         let pilots: Vec<PathBuf> = self.take("pilot")?.unwrap_or_default();
         let mut study = Study::for_jobs(trials, seed, &pilots, jobs)?;

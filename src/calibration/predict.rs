@@ -12,7 +12,7 @@ use crate::error::{Error, Result, within};
 use crate::files::{Row, Table};
 use crate::step;
 
-const MAX_ROWS: usize = 1_000_000;
+const MAX_ROWS: usize = 200_000;
 
 /// The rows of a table, in order, with the predicted columns added.
 #[derive(Debug, Clone, Serialize)]

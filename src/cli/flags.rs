@@ -117,9 +117,9 @@ pub struct StudyFlags {
     /// Measured runs, a log, or a file from `calibrate`, to correct the step model
     #[arg(long, value_name = "FILE")]
     pub pilot: Vec<PathBuf>,
-    /// Trials of each scenario
-    #[arg(long, default_value_t = Study::DEFAULT_TRIALS)]
-    trials: u32,
+    /// Trials of each scenario; 10000 by default, or fewer for a very long run
+    #[arg(long)]
+    trials: Option<u32>,
     /// The same seed gives the same results
     #[arg(long, default_value_t = Study::DEFAULT_SEED)]
     seed: u64,

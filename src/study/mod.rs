@@ -50,6 +50,7 @@ pub struct Study {
     pub seed: u64,
     /// Shared with whoever shows progress or wants to stop the work.
     pub progress: Arc<Progress>,
+    trials_given: bool,
     calibration: Calibration,
     steps: candidate::StepCache,
 }
@@ -61,15 +62,23 @@ impl Study {
     pub const DEFAULT_SEED: u64 = 1;
 
     /// A study whose step model is corrected by `pilots`: measured runs, logs or calibrations.
-    pub fn new(trials: u32, seed: u64, pilots: &[PathBuf]) -> Result<Self> {
-        Self::for_jobs(trials, seed, pilots, &Comparison::default())
+    /// A count of `trials` is run in full. With `None`, a very long run gets fewer than the default.
+    pub fn new(trials: impl Into<Option<u32>>, seed: u64, pilots: &[PathBuf]) -> Result<Self> {
+        Self::for_jobs(trials.into(), seed, pilots, &Comparison::default())
     }
 
     /// The same, where a training log among the pilots is a run of one of these scenarios.
-    pub fn for_jobs(trials: u32, seed: u64, pilots: &[PathBuf], jobs: &Comparison) -> Result<Self> {
+    pub fn for_jobs(
+        trials: Option<u32>,
+        seed: u64,
+        pilots: &[PathBuf],
+        jobs: &Comparison,
+    ) -> Result<Self> {
         let jobs = if pilots.is_empty() { Vec::new() } else { jobs.first_drafts()? };
         Ok(Self {
-            trials: within("--trials", trials, 1..=MAX_TRIALS).map_err(Error::usage)?,
+            trials: within("--trials", trials.unwrap_or(Self::DEFAULT_TRIALS), 1..=MAX_TRIALS)
+                .map_err(Error::usage)?,
+            trials_given: trials.is_some(),
             seed,
             progress: Arc::default(),
             calibration: Calibration::for_jobs(pilots, &jobs)?,

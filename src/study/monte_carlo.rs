@@ -40,14 +40,14 @@ impl Study {
         seed: u64,
         count: u32,
     ) -> Result<Forecast> {
-        let budget = if self.trials == Self::DEFAULT_TRIALS { USUAL_EVENTS } else { u64::MAX };
+        let budget = if self.trials_given { u64::MAX } else { USUAL_EVENTS };
         let trials = self.simulate_within(&candidate, seed, count, budget)?;
         let model = candidate.model(seed);
         let mut forecast = candidate.forecast;
         if let Some(model) = &model {
             if trials.len() < count as usize {
                 let why = match trials.iter().any(|trial| trial.finished) {
-                    true => "each is long; any count of trials but the default is run in full",
+                    true => "each is long; a count given with --trials is run in full",
                     false => "none of them finished",
                 };
                 forecast

@@ -32,12 +32,12 @@ fn draft(keys: &str) -> Draft {
     draft
 }
 
-fn study(trials: u32) -> Study {
+fn study(trials: impl Into<Option<u32>>) -> Study {
     Study::new(trials, 1, &[]).unwrap()
 }
 
 #[track_caller]
-fn forecast(trials: u32, keys: &str) -> Forecast {
+fn forecast(trials: impl Into<Option<u32>>, keys: &str) -> Forecast {
     study(trials).run(&draft(keys)).unwrap().results.remove(0)
 }
 

@@ -72,13 +72,13 @@ fn by_default_a_long_run_has_a_long_tail_and_a_short_one_has_not() {
 #[test]
 fn long_trials_are_fewer_unless_their_count_is_given() {
     let keys = "market.tier=spot market.capacity.mean_up=3h workload.steps=1500000";
-    let result = forecast(Study::DEFAULT_TRIALS, keys);
+    let result = forecast(None, keys);
     let count = result.trials.len();
     assert!((200..10_000).contains(&count), "{count}");
     assert!(
         result.assumptions.0.iter().any(|note| note.contains(&format!("after {count} trials")))
     );
-    assert_eq!(summary(9_999, keys).trials, 9_999);
+    assert_eq!(summary(Study::DEFAULT_TRIALS, keys).trials, 10_000);
 }
 
 #[test]
