@@ -118,7 +118,7 @@ fn the_trainer_s_last_report_alone_gives_an_upper_bound() {
 }
 
 #[test]
-fn a_resumed_trainer_is_timed_over_its_last_session() {
+fn a_resumed_trainer_is_timed_over_its_last_launch() {
     let mut history: Vec<_> = (1..=10).map(|at| json!({"step": 10 * at, "loss": 2.0})).collect();
     history.push(json!({"step": 100, "train_runtime": 120.0, "train_loss": 0.8}));
     assert_eq!(read(&state(history)).step_time_s, 3.0);

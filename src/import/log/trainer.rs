@@ -98,8 +98,7 @@ fn of_total(history: &[Entry]) -> Result<Log> {
         vec!["The step time is an upper bound: the Trainer does not time every pause.".into()];
     let resumed = resumed_at(&history[..end], &history[end]).unwrap_or(0.0);
     if resumed > 0.0 {
-        notes
-            .push(format!("The mean loss shows that the timed session resumed at step {resumed}."));
+        notes.push(format!("The mean loss shows that the timed launch resumed at step {resumed}."));
     }
     let is_earlier =
         |entry: &Entry| entry.get("step").is_some_and(|step| step <= resumed && resumed > 0.0);
@@ -107,7 +106,7 @@ fn of_total(history: &[Entry]) -> Result<Log> {
     let paused: f64 = history[start..end].iter().map(Entry::pause).sum();
     if paused >= seconds {
         return Err(Error::new(
-            "logs more evaluation than training time, so it joins several sessions",
+            "logs more evaluation than training time, so it joins several launches",
         )
         .remedy("use the log of a run that was not resumed"));
     }
@@ -121,8 +120,8 @@ fn of_total(history: &[Entry]) -> Result<Log> {
     })
 }
 
-/// A resumed run times only its last session but counts every step. So does its `train_loss`,
-/// which is that session's losses over all steps, and so tells where the session began.
+/// A resumed run times only its last launch but counts every step. So does its `train_loss`,
+/// which is that launch's losses over all steps, and so tells where the launch began.
 fn resumed_at(history: &[Entry], total: &Entry) -> Option<f64> {
     let target = total.get("train_loss")? * total.get("step")?;
     let losses: Vec<_> = history.iter().filter_map(|e| e.get("step").zip(e.get("loss"))).collect();
