@@ -1,7 +1,6 @@
 //! The commands that read and write users' own files.
 
 mod readers;
-mod result;
 
 use std::path::PathBuf;
 

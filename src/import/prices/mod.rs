@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::{file_name, gpu_name};
+use super::{file_name, gpu_name, network_rate};
 use crate::catalog;
 use crate::error::{Error, Result, within};
 use crate::files::{self, Row};
@@ -130,7 +130,7 @@ pub fn prices(name: &str, text: &str, hints: &PriceHints) -> Result<Prices> {
         }
     };
     let rate = hints.network_gbps_per_node;
-    rate.map(|rate| within("network_gbps_per_node", rate.0, 0.01..=1e6)).transpose()?;
+    rate.map(|rate| network_rate("network_gbps_per_node", rate)).transpose()?;
     let mut offers = std::mem::take(&mut found.offers);
     for offer in &mut offers {
         let same = provider

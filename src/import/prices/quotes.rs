@@ -7,7 +7,7 @@ use super::{Basis, Found, PriceHints, price};
 use crate::error::{Error, Result, within};
 use crate::files::{Row, Start, Table};
 use crate::hardware::{NetworkKind, Topology};
-use crate::import::{gpu_name, median, rounded};
+use crate::import::{gpu_name, median, network_rate, rounded};
 use crate::market::{Offer, Provider, Tier};
 use crate::names;
 use crate::units::{Gbps, split_number};
@@ -254,7 +254,7 @@ fn network(row: &Row) -> Result<(Option<NetworkKind>, Option<Gbps>)> {
         .or_else(|_| Ok::<_, Error>(row.parse::<Gbps>("network_gbps")?.map(|rate| rate.0)))?;
     let rate = rate
         .filter(|rate| *rate != 0.0)
-        .map(|rate| within("network_gbps", rate, 0.01..=1e6))
+        .map(|rate| network_rate("network_gbps", Gbps(rate)))
         .transpose()?;
-    Ok((row.text("network").map(kind).transpose()?.flatten(), rate.map(Gbps)))
+    Ok((row.text("network").map(kind).transpose()?.flatten(), rate))
 }
