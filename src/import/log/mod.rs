@@ -1,5 +1,6 @@
 //! Training logs: the steady step time, kept apart from warm-up, evaluation and saves.
 
+mod bar;
 mod megatron;
 mod scenario;
 mod titan;

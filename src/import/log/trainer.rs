@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::bar::Bar;
 use super::{Log, Stretch, count, count_after, leading_number, number_after, period};
 use crate::error::{Error, Result};
 use crate::files;
@@ -12,26 +13,47 @@ use crate::import::median;
 
 /// One report: losses, or the metrics of an evaluation, or those of the whole run.
 #[derive(Default, Deserialize)]
-struct Entry(BTreeMap<String, Value>);
+#[serde(from = "BTreeMap<String, Value>")]
+struct Entry {
+    step: Option<f64>,
+    loss: Option<f64>,
+    train_loss: Option<f64>,
+    train_runtime: Option<f64>,
+    train_steps_per_second: Option<f64>,
+    /// Seconds of evaluation and prediction, of any number of data sets.
+    pause: f64,
+}
+
+impl From<BTreeMap<String, Value>> for Entry {
+    fn from(report: BTreeMap<String, Value>) -> Self {
+        Self::of(report.iter().filter_map(|(key, value)| Some((&**key, value.as_f64()?))))
+    }
+}
 
 impl Entry {
-    fn get(&self, key: &str) -> Option<f64> {
-        self.0.get(key)?.as_f64()
-    }
-
-    /// Seconds of evaluation and prediction, of any number of data sets.
-    fn pause(&self) -> f64 {
-        let is_pause = |key: &&String| key.ends_with("_runtime") && *key != "train_runtime";
-        self.0.keys().filter(is_pause).filter_map(|key| self.get(key)).sum()
+    fn of<'a>(numbers: impl Iterator<Item = (&'a str, f64)>) -> Self {
+        let mut entry = Self::default();
+        for (key, number) in numbers {
+            match key {
+                "step" => entry.step = Some(number),
+                "loss" => entry.loss = Some(number),
+                "train_loss" => entry.train_loss = Some(number),
+                "train_runtime" => entry.train_runtime = Some(number),
+                "train_steps_per_second" => entry.train_steps_per_second = Some(number),
+                _ if key.ends_with("_runtime") => entry.pause += number,
+                _ => {}
+            }
+        }
+        entry
     }
 
     fn steps_by_rate(&self) -> Option<f64> {
-        Some((self.get("train_runtime")? * self.get("train_steps_per_second")?).round())
+        Some((self.train_runtime? * self.train_steps_per_second?).round())
     }
 
     /// The seconds since training began, at a step.
     fn progress(&self) -> Option<(f64, f64)> {
-        self.get("step").zip(self.get("train_runtime"))
+        self.step.zip(self.train_runtime)
     }
 }
 
@@ -49,7 +71,7 @@ pub fn read_state(name: &str, text: &str) -> Result<Log> {
 /// `train_results.json`, which holds the last report alone.
 pub fn read_results(name: &str, text: &str) -> Result<Log> {
     let mut total: Entry = files::python_json(name, text)?;
-    total.0.extend(total.steps_by_rate().map(|steps| ("step".into(), steps.into())));
+    total.step = total.steps_by_rate().or(total.step);
     of_total(&[total])
 }
 
@@ -64,8 +86,8 @@ fn of_history(history: &[Entry]) -> Result<Log> {
 fn stretches(history: &[Entry]) -> Vec<Stretch> {
     let (mut stretches, mut last, mut paused) = (Vec::new(), None::<(f64, f64)>, 0.0);
     for entry in history {
-        paused += entry.pause();
-        let Some((step, time)) = entry.progress().filter(|_| entry.get("loss").is_some()) else {
+        paused += entry.pause;
+        let Some((step, time)) = entry.progress().filter(|_| entry.loss.is_some()) else {
             continue;
         };
         let before = last.filter(|(earlier, then)| *earlier < step && *then < time);
@@ -101,9 +123,9 @@ fn of_total(history: &[Entry]) -> Result<Log> {
         notes.push(format!("The mean loss shows that the timed launch resumed at step {resumed}."));
     }
     let is_earlier =
-        |entry: &Entry| entry.get("step").is_some_and(|step| step <= resumed && resumed > 0.0);
+        |entry: &Entry| entry.step.is_some_and(|step| step <= resumed && resumed > 0.0);
     let start = history[..end].iter().rposition(is_earlier).map_or(0, |at| at + 1);
-    let paused: f64 = history[start..end].iter().map(Entry::pause).sum();
+    let paused: f64 = history[start..end].iter().map(|entry| entry.pause).sum();
     if paused >= seconds {
         return Err(Error::new(
             "logs more evaluation than training time, so it joins several launches",
@@ -123,10 +145,9 @@ fn of_total(history: &[Entry]) -> Result<Log> {
 /// A resumed run times only its last launch but counts every step. So does its `train_loss`,
 /// which is that launch's losses over all steps, and so tells where the launch began.
 fn resumed_at(history: &[Entry], total: &Entry) -> Option<f64> {
-    let target = total.get("train_loss")? * total.get("step")?;
-    let losses: Vec<_> = history.iter().filter_map(|e| e.get("step").zip(e.get("loss"))).collect();
-    let tail =
-        losses.last().map(|(step, loss)| (total.get("step").unwrap_or(0.0) - step) * loss)?;
+    let target = total.train_loss? * total.step?;
+    let losses: Vec<_> = history.iter().filter_map(|e| e.step.zip(e.loss)).collect();
+    let tail = losses.last().map(|(step, loss)| (total.step.unwrap_or(0.0) - step) * loss)?;
     let sums = losses.windows(2).rev().scan(tail, |sum, pair| {
         *sum += (pair[1].0 - pair[0].0) * pair[1].1;
         Some((pair[0].0, *sum))
@@ -143,7 +164,7 @@ fn with_evaluations(log: Log, history: &[Entry]) -> Log {
     let mut pauses: Vec<(Option<f64>, f64)> = Vec::new();
     let mut goes_on = false;
     for entry in history {
-        let (step, seconds) = (entry.get("step"), entry.pause());
+        let (step, seconds) = (entry.step, entry.pause);
         match pauses.last_mut().filter(|(at, _)| goes_on && (step.is_none() || step == *at)) {
             Some((_, sum)) => *sum += seconds,
             None => pauses.extend((seconds > 0.0).then_some((step, seconds))),
@@ -163,8 +184,8 @@ pub fn read_console(text: &str) -> Result<Option<Log>> {
     {
         return Ok(None);
     }
-    let bars: Vec<Bar> = text.lines().filter_map(Bar::parse).collect();
-    let longest = bars.iter().max_by(|a, b| a.elapsed.total_cmp(&b.elapsed));
+    let longest =
+        text.lines().filter_map(Bar::parse).max_by(|a, b| a.elapsed.total_cmp(&b.elapsed));
     let total = number_after(text, "total optimization steps").or(longest.map(|bar| bar.total));
     let (mut history, mut stretches, mut step) = (Vec::new(), Vec::new(), None);
     for line in text.lines() {
@@ -193,49 +214,8 @@ pub fn read_console(text: &str) -> Result<Option<Log>> {
 
 fn report(line: &str, step: Option<f64>, total: Option<f64>) -> Option<Entry> {
     let pairs = line.split_once("{'")?.1.split(", '").filter_map(|pair| pair.split_once("':"));
-    let numbers =
-        pairs.filter_map(|(key, value)| Some((key.into(), leading_number(value)?.into())));
-    let mut entry = Entry(numbers.collect());
-    let step = entry.steps_by_rate().map(|by_rate| total.unwrap_or(by_rate)).or(step);
-    entry.0.extend(step.map(|step| ("step".into(), step.into())));
+    let mut entry = Entry::of(pairs.filter_map(|(key, value)| Some((key, leading_number(value)?))));
+    let last_step = entry.steps_by_rate().map(|by_rate| total.unwrap_or(by_rate));
+    entry.step = last_step.or(step).or(entry.step);
     Some(entry)
-}
-
-/// One redraw of a bar such as `10%|# | 10/100 [00:12<01:48, 1.20s/it]`.
-struct Bar {
-    done: f64,
-    total: f64,
-    elapsed: f64,
-    seconds_each: f64,
-}
-
-impl Bar {
-    fn parse(line: &str) -> Option<Self> {
-        let (title, rest) = line.split_once("%|")?;
-        // The Trainer's bars have no title, unlike those of loading and tokenizing.
-        let title = title.trim_end_matches(|c: char| c.is_ascii_digit() || c == ' ');
-        if title
-            .strip_suffix(':')
-            .is_some_and(|title| title.ends_with(|c: char| c.is_alphabetic() || c == ')'))
-        {
-            return None;
-        }
-        let (counts, times) = rest.split_once('|')?.1.split_once('[')?;
-        let (done, total) = counts.trim().split_once('/')?;
-        let (elapsed, rest) = times.split_once('<')?;
-        let rate = rest.split([',', ']']).nth(1)?.trim();
-        let seconds_each = match rate.strip_suffix("s/it") {
-            Some(seconds) => leading_number(seconds)?,
-            None => 1.0 / leading_number(rate.strip_suffix("it/s")?)?,
-        };
-        let elapsed = elapsed
-            .split(':')
-            .try_fold(0.0, |sum, part| Some(sum * 60.0 + leading_number(part)?))?;
-        Some(Self {
-            done: leading_number(done)?,
-            total: leading_number(total)?,
-            elapsed,
-            seconds_each,
-        })
-    }
 }
