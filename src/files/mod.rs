@@ -4,16 +4,20 @@ mod dates;
 mod document;
 mod numbers;
 mod output;
+mod row;
 mod table;
 mod terminal;
 mod tree;
+mod version;
 
 pub use dates::{moment, moments};
 pub use document::{Document, is_json, parse_toml, python_json};
 pub use output::OutputFile;
-pub use table::{Row, Start, Table, column_name};
-pub use terminal::{plain, short_lines};
+pub use row::Row;
+pub use table::{Start, Table, column_name};
+pub use terminal::{plain_lowercase, short_lines};
 pub use tree::{from_text, from_tree};
+pub use version::Version;
 
 use std::io::Read;
 use std::path::Path;
@@ -21,7 +25,7 @@ use std::path::Path;
 use crate::error::{Error, Result};
 
 /// The largest file that is read.
-pub const MAX_FILE_MIB: u64 = 256;
+const MAX_FILE_MIB: u64 = 256;
 
 /// The text of a file in UTF-8, or in UTF-16 with a byte order mark.
 pub fn read_text(path: &Path) -> Result<String> {
@@ -41,48 +45,14 @@ pub fn read_text(path: &Path) -> Result<String> {
         return Err(too_large());
     }
     // A pipe or a device reports no length, so the read is bounded too.
-    let mut text = String::new();
-    encoding_rs_io::DecodeReaderBytes::new(file.take(limit + 1))
-        .read_to_string(&mut text)
-        .map_err(failed)?;
-    if text.len() as u64 > limit {
+    let (mut bytes, mut text) = (file.take(limit + 1), String::new());
+    let read = encoding_rs_io::DecodeReaderBytes::new(&mut bytes).read_to_string(&mut text);
+    if bytes.limit() == 0 {
         return Err(too_large());
     }
+    read.map_err(failed)?;
     if text.trim().is_empty() {
         return Err(Error::new("is empty").remedy("check how it was made").at(path.display()));
     }
-    if text.bytes().skip(1).step_by(2).take(4).all(|byte| byte == 0) && text.contains('\0') {
-        return Err(failed(std::io::Error::other(
-            "it is binary, or UTF-16 without a byte order mark",
-        )));
-    }
     Ok(terminal::without_fence(text))
-}
-
-/// The format version that this release writes into scenarios, topologies and calibrations.
-pub const FORMAT_VERSION: u32 = 1;
-
-/// The `version` key of a stored file. A file without one has version 1.
-#[derive(
-    Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema,
-)]
-#[serde(try_from = "u32")]
-pub struct Version(u32);
-
-impl Default for Version {
-    fn default() -> Self {
-        Self(FORMAT_VERSION)
-    }
-}
-
-impl TryFrom<u32> for Version {
-    type Error = Error;
-
-    fn try_from(version: u32) -> Result<Self> {
-        if version == FORMAT_VERSION {
-            return Ok(Self(version));
-        }
-        Err(Error::new(format!("format version {version} is not known to this release"))
-            .remedy("upgrade runcast"))
-    }
 }

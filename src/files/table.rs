@@ -1,13 +1,12 @@
 //! Tables as spreadsheets save them: any separator, any case, titles and empty rows.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::OnceLock;
-use std::{fmt, str::FromStr};
 
 use csv::StringRecord;
 
 use super::numbers::{self, Mark};
+use super::row::Row;
 use crate::error::{Error, Result};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -35,18 +34,7 @@ pub enum Start {
     Data(Vec<String>),
 }
 
-/// One row of a [`Table`], read by column name.
-#[derive(Debug, Clone, Copy)]
-pub struct Row<'a> {
-    table: &'a Table,
-    record: &'a StringRecord,
-}
-
 impl Table {
-    pub fn read(path: &Path, required: &[&str]) -> Result<Self> {
-        Self::parse(&path.display().to_string(), &super::read_text(path)?, required)
-    }
-
     /// The header is the first row that has every `required` column, which settles the separator.
     pub fn parse(name: &str, text: &str, required: &[&str]) -> Result<Self> {
         let mut missing = required.to_vec();
@@ -117,7 +105,11 @@ impl Table {
     }
 
     pub fn has(&self, column: &str) -> bool {
-        self.columns.iter().any(|name| same_column(name, column))
+        self.index_of(column).is_some()
+    }
+
+    pub(super) fn index_of(&self, column: &str) -> Option<usize> {
+        self.columns.iter().position(|name| same_column(name, column))
     }
 
     pub fn rows(&self) -> impl ExactSizeIterator<Item = Row<'_>> {
@@ -126,11 +118,8 @@ impl Table {
 
     /// A column of dates or of Unix times, as seconds since 1970.
     pub fn moments(&self, column: &str) -> Result<Vec<f64>> {
-        let cell = |row: Row<'_>| {
-            row.require(column, row.text(column)).map(drop).map_err(|e| e.at(row.place()))
-        };
-        self.rows().try_for_each(cell)?;
-        let cells: Vec<_> = self.rows().filter_map(|row| row.text(column)).collect();
+        let cells = self.rows().map(|row| row.placed(|| row.filled(column)));
+        let cells: Vec<_> = cells.collect::<Result<_>>()?;
         let moments = super::moments(&cells).map_err(|(index, error)| {
             error.for_key(column).at(Row { table: self, record: &self.records[index] }.place())
         })?;
@@ -138,7 +127,7 @@ impl Table {
     }
 
     /// A cell such as `1,234` is read with the mark that the other cells show.
-    fn number(&self, cell: &str) -> Result<f64> {
+    pub(super) fn number(&self, cell: &str) -> Result<f64> {
         let wrong = |cause, remedy| Err(Error::new(format!("`{cell}` {cause}")).remedy(remedy));
         match (numbers::read(cell, Mark::Point), numbers::read(cell, Mark::Comma)) {
             (Some(point), Some(comma)) if point != comma => {
@@ -190,76 +179,4 @@ pub fn column_name(cell: &str) -> String {
 /// `SpotPrice` is `spot_price`.
 fn same_column(a: &str, b: &str) -> bool {
     a.bytes().filter(|byte| *byte != b'_').eq(b.bytes().filter(|byte| *byte != b'_'))
-}
-
-impl<'a> Row<'a> {
-    /// The file and line.
-    pub fn place(&self) -> String {
-        format!("{}:{}", self.table.name, self.record.position().map_or(0, csv::Position::line))
-    }
-
-    /// A cell for each column.
-    pub fn cells(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.record.iter().chain(std::iter::repeat("")).take(self.table.columns.len())
-    }
-
-    /// The cell, unless it is empty or its column is absent.
-    pub fn text(&self, column: &str) -> Option<&'a str> {
-        let index = self.table.columns.iter().position(|name| same_column(name, column))?;
-        let blanks = ["", "n/a", "#n/a", "na", "null", "-", "–", "—"];
-        self.record.get(index).filter(|cell| !blanks.iter().any(|b| cell.eq_ignore_ascii_case(b)))
-    }
-
-    pub fn parse<T: FromStr<Err = Error>>(&self, column: &str) -> Result<Option<T>> {
-        self.text(column).map(str::parse).transpose().map_err(|e: Error| e.for_key(column))
-    }
-
-    pub fn number(&self, column: &str) -> Result<Option<f64>> {
-        self.text(column)
-            .map(|cell| self.table.number(cell))
-            .transpose()
-            .map_err(|e| e.for_key(column))
-    }
-
-    /// Dollars an hour, with or without the unit.
-    pub fn usd(&self, column: &str) -> Result<Option<f64>> {
-        let amount = self.text(column).map(numbers::without_currency);
-        amount.map(|cell| self.table.number(cell)).transpose().map_err(|error| {
-            error.remedy("write it in US dollars an hour, like 2.69").for_key(column)
-        })
-    }
-
-    /// A whole number, which data frames often write as `8.0`.
-    pub fn whole(&self, column: &str) -> Result<Option<u32>> {
-        let number = self.number(column)?;
-        self.convert(column, "a whole number", |_| {
-            let fits = |n: &f64| n.fract() == 0.0 && (0.0..=f64::from(u32::MAX)).contains(n);
-            number.filter(fits).map(|number| number as u32)
-        })
-    }
-
-    pub fn flag(&self, column: &str) -> Result<Option<bool>> {
-        self.convert(column, "true or false", |cell| match &*cell.to_lowercase() {
-            "true" | "yes" | "1" => Some(true),
-            "false" | "no" | "0" => Some(false),
-            _ => None,
-        })
-    }
-
-    /// Unwraps a cell that must not be empty.
-    pub fn require<T>(&self, column: &str, value: Option<T>) -> Result<T> {
-        value.ok_or_else(|| Error::new("is empty").remedy("fill it in").for_key(column))
-    }
-
-    fn convert<T>(
-        &self,
-        column: &str,
-        expected: impl fmt::Display,
-        convert: impl FnOnce(&str) -> Option<T>,
-    ) -> Result<Option<T>> {
-        let Some(cell) = self.text(column) else { return Ok(None) };
-        let wrong =
-            || Error::new(format!("cannot use `{cell}`")).remedy(format!("write {expected}"));
-        convert(cell).map(Some).ok_or_else(|| wrong().for_key(column))
-    }
 }

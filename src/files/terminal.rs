@@ -1,7 +1,7 @@
 //! Text that was copied from a terminal.
 
-/// The text without colours, with plain spaces and with `\n` ending every line.
-pub fn plain(text: &str) -> String {
+/// The text in lower case and without colours, with plain spaces and with `\n` ending every line.
+pub fn plain_lowercase(text: &str) -> String {
     let mut kept = String::with_capacity(text.len());
     let mut rest = text;
     while let Some(at) = rest.find(['[', '\r', '\u{a0}', '\u{1b}']) {
@@ -22,7 +22,9 @@ pub fn plain(text: &str) -> String {
         }
         rest = characters.as_str();
     }
-    kept + rest
+    kept.push_str(rest);
+    kept.make_ascii_lowercase();
+    kept
 }
 
 /// Each line with its number, but for those too long to be a row of any program's table.
@@ -49,15 +51,18 @@ fn after_escape(text: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use super::plain;
+    use super::plain_lowercase;
 
     #[test]
     fn colours_go_with_or_without_their_escape_byte() {
-        assert_eq!(plain("\u{1b}[4mGPU0[0m ^[[1;32mok [1,0] [mix]"), "GPU0 ok [1,0] [mix]");
+        assert_eq!(
+            plain_lowercase("\u{1b}[4mGPU0[0m ^[[1;32mok [1,0] [mix]"),
+            "gpu0 ok [1,0] [mix]"
+        );
     }
 
     #[test]
     fn every_kind_of_line_end_becomes_one_newline() {
-        assert_eq!(plain("a\r\nb\rc\r\r\nd\u{a0}e"), "a\nb\nc\nd e");
+        assert_eq!(plain_lowercase("a\r\nb\rc\r\r\nd\u{a0}e"), "a\nb\nc\nd e");
     }
 }

@@ -138,8 +138,8 @@ fn seconds(table: &Table, unit: Option<f64>) -> Result<Vec<f64>> {
             .remedy("write dates, or name the unit in the header, as in time_s or time_h")
             .at(first.place())
     })?;
-    let read = |row: Row| Ok(row.require("time", row.number("time")?)? * unit);
-    table.rows().map(|row| read(row).map_err(|error: Error| error.at(row.place()))).collect()
+    let read = |row: Row| row.placed(|| Ok(row.require("time", row.number("time")?)? * unit));
+    table.rows().map(read).collect()
 }
 
 fn keep_zone(rows: &mut Vec<(f64, Row)>, wanted: Option<&str>) -> Result<()> {
@@ -165,13 +165,12 @@ fn counts_of_events(rows: &[(f64, Row)]) -> Result<Counts> {
     let mut events = Vec::with_capacity(rows.len());
     let mut is_up = BTreeMap::new();
     for (time, row) in rows {
-        let read = || {
-            let event = row.require("event", row.text("event"))?;
+        let (node, added) = row.placed(|| {
+            let event = row.filled("event")?;
             let added = is_added(event)
                 .ok_or_else(|| names::unknown("event", event, &["add", "remove"]))?;
-            Ok((row.require("node", row.text("node"))?.to_lowercase(), added))
-        };
-        let (node, added) = read().map_err(|error: Error| error.at(row.place()))?;
+            Ok((row.filled("node")?.to_lowercase(), added))
+        })?;
         // A node that is first heard of as it goes was there from the start.
         is_up.entry(node.clone()).or_insert(!added);
         events.push((*time, node, added));
@@ -191,12 +190,12 @@ fn counts_of_events(rows: &[(f64, Row)]) -> Result<Counts> {
 fn counts_of_samples(rows: &[(f64, Row)], notes: &mut Vec<String>) -> Result<Counts> {
     let mut counts: Vec<(f64, u32)> = Vec::with_capacity(rows.len());
     for (time, row) in rows {
-        let count = row
-            .whole("nodes")
-            .or_else(|error| Ok(row.flag("nodes").map_err(|_| error)?.map(u32::from)));
-        let count = count
-            .and_then(|count| row.require("nodes", count))
-            .map_err(|error: Error| error.at(row.place()))?;
+        let count = row.placed(|| {
+            let count = row
+                .whole("nodes")
+                .or_else(|error| Ok(row.flag("nodes").map_err(|_| error)?.map(u32::from)));
+            row.require("nodes", count?)
+        })?;
         if counts.pop_if(|(earlier, _)| earlier == time).is_some_and(|(_, other)| other != count) {
             return Err(Error::new("gives a second count for the same moment")
                 .remedy("keep the rows of one zone and one instance type")

@@ -70,8 +70,7 @@ pub fn training_log(name: &str, text: &str) -> Result<Option<Log>> {
         if files::is_json(text) && text.contains("\"train_steps_per_second\"") {
             return trainer::read_results(name, text).map(Some);
         }
-        let mut text = files::plain(text);
-        text.make_ascii_lowercase();
+        let text = files::plain_lowercase(text);
         [megatron::read, titan::read, trainer::read_console]
             .iter()
             .find_map(|read| read(&text).transpose())

@@ -54,8 +54,7 @@ pub fn nccl(name: &str, text: &str, hints: &NcclHints) -> Result<Option<Vec<Timi
         let tree = Document { name: name.into(), text: text.into() }.tree()?;
         return files::from_tree(&tree["collectives"]).map_err(|error| error.at(name));
     }
-    let mut text = files::plain(text);
-    text.make_ascii_lowercase();
+    let text = files::plain_lowercase(text);
     let tests = tests(name, &text)?;
     if tests.is_empty() {
         return Ok(None);

@@ -87,13 +87,12 @@ fn from_text(name: &str, text: &str) -> Result<Option<Vec<Change>>> {
     }
     let Some(table) = table else { return Ok(None) };
     let change = |(row, seconds): (files::Row, f64)| {
-        let text = |column| row.require(column, row.text(column)).map(String::from);
-        let read = || {
+        row.placed(|| {
             let usd = row.require("price", price(&row, "price")?)?;
             let system = row.text("system").unwrap_or_default().into();
-            Ok(Change { zone: text("zone")?, instance: text("instance")?, system, usd, seconds })
-        };
-        read().map_err(|error: Error| error.at(row.place()))
+            let (zone, instance) = (row.filled("zone")?.into(), row.filled("instance")?.into());
+            Ok(Change { zone, instance, system, usd, seconds })
+        })
     };
     table.rows().zip(table.moments("time")?).map(change).collect::<Result<_>>().map(Some)
 }

@@ -53,7 +53,7 @@ pub fn read(name: &str, text: &str, hints: &PriceHints) -> Result<Option<Found>>
         if wanted.is_some_and(|wanted| !seller.is_some_and(|seller| names::same(seller, wanted))) {
             continue;
         }
-        let Some(mut offer) = sheet.offer(&row).map_err(|error| error.at(row.place()))? else {
+        let Some(mut offer) = row.placed(|| sheet.offer(&row))? else {
             continue;
         };
         if let Some(seller) = seller.filter(|_| wanted.is_none() && sellers.len() > 1) {
@@ -102,14 +102,7 @@ struct Sheet {
 impl Sheet {
     fn offer(&mut self, row: &Row) -> Result<Option<Offer>> {
         let Some(label) = row.text("gpu") else {
-            self.found.remark(
-                "Left out, as they name no GPU",
-                row.place()
-                    .rsplit(':')
-                    .next()
-                    .map(|line| format!("line {line}"))
-                    .unwrap_or_default(),
-            );
+            self.found.remark("Left out, as they name no GPU", format!("line {}", row.line()));
             return Ok(None);
         };
         let memory = row.text("gpu_memory").and_then(split_number).map(|(gigabytes, _)| gigabytes);

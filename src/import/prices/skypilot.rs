@@ -30,8 +30,8 @@ pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
     let mut found = Found::default();
     let mut attached = BTreeMap::new();
     for row in table.rows().filter(|row| row.text("instance_type").is_none()) {
-        let read = || Ok((row.number("accelerator_count")?.unwrap_or(0.0) as u32, pair(&row)?));
-        let (count, prices) = read().map_err(|error: Error| error.at(row.place()))?;
+        let count = row.placed(|| row.number("accelerator_count"))?.unwrap_or(0.0) as u32;
+        let prices = row.placed(|| pair(&row))?;
         attached.insert(
             attachment(&row, row.text("accelerator_name").unwrap_or_default(), count),
             prices,
@@ -40,24 +40,20 @@ pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
     let mut zones: BTreeMap<_, (_, _, Vec<Pair>)> = BTreeMap::new();
     for row in table.rows() {
         let Some(name) = row.text("instance_type") else { continue };
-        let mut read = || {
-            let Some((gpu, count)) = gpus(&row, name, &mut found)? else { return Ok(()) };
-            let mut prices = pair(&row)?;
-            if let (Some(Instance(.., Some(part))), None) =
-                (instance(name), row.text("accelerator_name"))
-            {
-                let of_gpus: Pair =
-                    attached.get(&attachment(&row, part, count)).copied().unwrap_or_default();
-                prices = [0, 1].map(|tier| Some(prices[tier]? + of_gpus[tier]?));
-            }
-            if prices != [None, None] {
-                let region = row.text("region");
-                let key = (name.to_lowercase(), region.map(str::to_lowercase), gpu, count);
-                zones.entry(key).or_insert((name, region, Vec::new())).2.push(prices);
-            }
-            Ok(())
-        };
-        read().map_err(|error: Error| error.at(row.place()))?;
+        let Some((gpu, count)) = row.placed(|| gpus(&row, name, &mut found))? else { continue };
+        let mut prices = row.placed(|| pair(&row))?;
+        if let (Some(Instance(.., Some(part))), None) =
+            (instance(name), row.text("accelerator_name"))
+        {
+            let of_gpus: Pair =
+                attached.get(&attachment(&row, part, count)).copied().unwrap_or_default();
+            prices = [0, 1].map(|tier| Some(prices[tier]? + of_gpus[tier]?));
+        }
+        if prices != [None, None] {
+            let region = row.text("region");
+            let key = (name.to_lowercase(), region.map(str::to_lowercase), gpu, count);
+            zones.entry(key).or_insert((name, region, Vec::new())).2.push(prices);
+        }
     }
     let is_hosted = |part: &str| {
         let mut parts = zones.keys().filter_map(|(name, ..)| instance(name)?.2.as_ref());

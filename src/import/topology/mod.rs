@@ -38,8 +38,7 @@ impl Survey {
 
     /// Adds the output of `nvidia-smi topo -m`, an NCCL topology or Slurm's `topology.conf`.
     pub fn add(&mut self, name: &str, text: &str) -> Result<()> {
-        let mut text = files::plain(text);
-        text.make_ascii_lowercase();
+        let text = files::plain_lowercase(text);
         if let Some(node) = nccl_xml::read(name, &text)? {
             node.describe(self);
         } else if let Some(node) = matrix::read(name, &text)? {
