@@ -71,16 +71,19 @@ impl Table {
                 Start::Header(columns) => (columns, rows.next()),
                 Start::Data(columns) => (columns, None),
             };
-            let records =
-                rows.filter(|row| Some(row) != header.as_ref()).take(MAX_ROWS + 1).collect();
+            // Above the data, a `#` may begin a heading such as `# of GPUs`.
+            let is_data = |row: &StringRecord| {
+                Some(row) != header.as_ref() && !row.as_slice().starts_with("# ")
+            };
+            let records = rows.filter(is_data).take(MAX_ROWS + 1).collect();
             let table =
                 Self { name: name.into(), columns, records, separator, marks: OnceLock::new() };
-            return table.checked().map(Some);
+            return table.checked(text).map(Some);
         }
         Ok(None)
     }
 
-    fn checked(self) -> Result<Self> {
+    fn checked(self, text: &str) -> Result<Self> {
         if self.records.len() > MAX_ROWS {
             let cause = format!("has more than the limit of {MAX_ROWS} rows");
             return Err(Error::new(cause).remedy("keep the rows that matter").at(&self.name));
@@ -89,6 +92,11 @@ impl Table {
         if let Some(twice) = self.columns.iter().find(|c| !c.is_empty() && !seen.insert(*c)) {
             let cause = format!("has the column `{twice}` twice");
             return Err(Error::new(cause).remedy("keep one").at(&self.name));
+        }
+        if let Some(row) = self.rows().last().filter(|row| has_open_quote(row.record, text)) {
+            return Err(Error::new("has a quote that is never closed, which hides the rows below")
+                .remedy("close it or take it out")
+                .at(row.place()));
         }
         let overflows =
             |row: &Row| row.record.iter().skip(self.columns.len()).any(|c| !c.is_empty());
@@ -157,7 +165,28 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
     let mut builder = csv::ReaderBuilder::new();
     builder.delimiter(separator).has_headers(false).flexible(true).trim(csv::Trim::All);
     let records = builder.from_reader(text.as_bytes()).into_records();
-    records.map_while(|record| record.ok()).filter(|record| !is_filler(record))
+    let records = records.map_while(|record| record.ok()).filter(|record| !is_filler(record));
+    records.map(|record| on_its_line(record, text))
+}
+
+/// The reader places a record where the one before it ended: above any empty lines, and even
+/// between a `\r` and its `\n`. It counts no lines that end in a bare `\r`.
+fn on_its_line(mut record: StringRecord, text: &str) -> StringRecord {
+    if let Some(mut position) = record.position().cloned() {
+        let before = text.bytes().skip(position.byte() as usize);
+        let ends = before.take_while(u8::is_ascii_whitespace).filter(|byte| *byte == b'\n');
+        let line = position.line() + ends.count() as u64;
+        position.set_line(line.max(position.record() + 1));
+        record.set_position(Some(position));
+    }
+    record
+}
+
+/// The reader takes all that follows an open quote for one cell, the last of the `last` record.
+fn has_open_quote(last: &StringRecord, text: &str) -> bool {
+    let rest = text.bytes().skip(last.position().map_or(0, csv::Position::byte) as usize);
+    last.iter().next_back().is_some_and(|cell| cell.contains(['\n', '\r']))
+        && rest.filter(|byte| *byte == b'"').count() % 2 == 1
 }
 
 /// A row that is empty, a comment, a rule or a spreadsheet's total.
@@ -170,8 +199,9 @@ fn is_filler(record: &StringRecord) -> bool {
 
 /// A header cell in lower case, with `_` between its words.
 pub fn column_name(cell: &str) -> String {
+    let signs = [('$', " usd "), ('€', " eur "), ('£', " gbp "), ('¥', " jpy "), ('₹', " inr ")];
     let lower =
-        cell.to_lowercase().replace('$', " usd ").replace('€', " eur ").replace('£', " gbp ");
+        signs.iter().fold(cell.to_lowercase(), |text, (sign, code)| text.replace(*sign, code));
     let words = lower.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_")
 }

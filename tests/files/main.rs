@@ -9,6 +9,7 @@ mod configs;
 mod logs;
 mod prices;
 mod scenarios;
+mod tables;
 mod topologies;
 mod traces;
 
