@@ -72,6 +72,8 @@ fn quotes_read_alike_however_the_sheet_is_laid_out() {
         "Our quotes\n\nGPU Type;GPUs;$/GPU-hr;Spot $/GPU-hr\nH100 SXM5;8;2,40;1,50\n;;;\nTotal;8;2,40;",
         "Model,GPU,Count,Rate,Spot,Spot interruption rate,Per month\nHGX,h100-sxm,8,19.2,12,5,9000",
         "GPU\tOnDemandPrice\tSpotPrice\n8x H100 HGX\t$19.20/hr\t12 USD",
+        "GPU,GPUs,Price per 8-GPU node,Spot GPU instance $/hr\nH100 SXM,8,19.2,12",
+        "GPU,GPUs,GPUs per node,$/GPU (no commitment),Spot $/GPU,₹/GPU/h\nH100 SXM,256,8,2.4,1.5,200",
     ] {
         assert_eq!(offers(sheet, ""), expected, "{sheet}");
     }
@@ -85,6 +87,27 @@ fn a_price_that_may_be_one_gpu_s_is_not_taken_for_a_node_s() {
 }
 
 #[test]
+fn terms_and_networks_are_read_for_what_they_say() {
+    let offer = |terms: &str, network: &str| {
+        let sheet =
+            format!("gpu,gpus,usd_per_node_hour,terms,network\nH100,8,20,{terms},{network}");
+        with_input(sheet).json("import prices input")["offers"][0].clone()
+    };
+    let denied = offer("On-demand (no commitment)", "No InfiniBand");
+    assert_eq!(denied["on_demand_usd_per_node_hour"], 20.0);
+    assert!(denied["network"].is_null());
+    let bound = offer("12 months", "InfiniBand (no SHARP)");
+    assert_eq!(bound["reserved_usd_per_node_hour"], 20.0);
+    assert_eq!(bound["network"], "infiniband");
+}
+
+#[test]
+fn a_list_too_long_to_read_back_is_refused() {
+    let sheet = format!("gpu,gpus,usd_per_node_hour\n{}", "b200,8,40\n".repeat(50_001));
+    assert_says(&with_input(sheet).error("import prices input", 1), "limit of 50000 offers");
+}
+
+#[test]
 fn wrong_quotes_name_their_line_and_column() {
     for (sheet, cause) in [
         ("gpu,gpus,usd_per_node_hour\nH100,8,-3", "input:2: usd_per_node_hour"),
@@ -92,6 +115,8 @@ fn wrong_quotes_name_their_line_and_column() {
         ("gpu,gpus,usd_per_node_hour\nH100,8,€30", "US dollars"),
         ("gpu,gpus,usd_per_node_hour\nH100,8,\"1,234\"", "decimals or thousands"),
         ("gpu,gpus,usd per month\nH100,8,15000", "no column of US dollars an hour"),
+        ("gpu,gpus,usd_per_gpu_hour\nH100,256,2", "input:2: 256 GPUs are more than one machine"),
+        ("InstanceType,Price,GpuInfo\np5.48xlarge,50,", "no column `accelerator_name`"),
         ("gpu,gpus,cost\nH100,8,15000", "too high to be for an hour"),
         ("gpu,gpus,price,date\nH100,8,30,01/02/2026", "the day or the month"),
     ] {

@@ -24,7 +24,7 @@ struct Change {
 pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
     let is_json = files::is_json(text) || text.trim_start().starts_with('[');
     let changes = if is_json { Some(from_json(name, text)?) } else { from_text(name, text)? };
-    Ok(changes.map(|changes| offers(&changes)))
+    changes.map(|changes| offers(&changes)).transpose()
 }
 
 fn from_json(name: &str, text: &str) -> Result<Vec<Change>> {
@@ -162,7 +162,7 @@ fn region(zone: &str) -> Option<String> {
 }
 
 /// An offer for each instance type and region, at the mean price of its middle zone.
-fn offers(changes: &[Change]) -> Found {
+fn offers(changes: &[Change]) -> Result<Found> {
     let mut found = Found { provider: Some("aws"), ..Found::default() };
     let mut pools: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
     let first = changes.iter().map(|change| change.seconds).fold(f64::INFINITY, f64::min);
@@ -197,7 +197,7 @@ fn offers(changes: &[Change]) -> Found {
         let last = zones[*zone].iter().map(|change| change.seconds).fold(first, f64::max);
         // A history of less than a week says nothing of how prices swing.
         let is_long = history.length() >= Time::from_hours(7.0 * 24.0);
-        found.offers.push(Offer {
+        found.add(Offer {
             instance: name,
             region,
             gpu: gpu.clone(),
@@ -213,7 +213,7 @@ fn offers(changes: &[Change]) -> Found {
             spot_prices: is_long.then(|| history.fit()),
             spot_history: (zones[*zone].len() > 1).then(|| history.clone()),
             ..Offer::default()
-        });
+        })?;
     }
-    found
+    Ok(found)
 }

@@ -5,12 +5,10 @@ use crate::files::column_name;
 use crate::market::Tier;
 
 /// The columns other than prices, each with its headings: without spaces, and the surest first.
-const HEADINGS: [(&str, &str); 12] = [
+const HEADINGS: [(&str, &str); 13] = [
     ("gpu", "gpu gputype gpumodel gpuname accelerator card hardware model"),
-    (
-        "gpus_per_node",
-        "gpuspernode gpusnode gpusperinstance gpusperserver gpucount numgpus gpus count",
-    ),
+    ("gpus_per_node", "gpuspernode gpusnode gpusperinstance gpusperserver"),
+    ("gpus", "gpucount numgpus gpus count"),
     ("gpu_memory", "gpumemory gpumemorygb vram vramgb"),
     ("provider", "provider vendor cloud supplier company"),
     ("instance", "instance instancetype machine machinetype sku offer name"),
@@ -25,10 +23,14 @@ const HEADINGS: [(&str, &str); 12] = [
 const HOUR_WORDS: &str = "hour hourly hr h";
 const PRICE_WORDS: &str = "price usd rate cost hour hourly hr spot demand ondemand reserved";
 /// With no hour beside them, these make a price one for another span of time.
-const OTHER_SPANS: &str = "year yearly annual month monthly mo week weekly day daily minute second";
+const OTHER_SPANS: &str =
+    "year yr yearly annual month monthly mo week weekly day daily minute second";
 /// Other money, and figures that are no rent.
-const OTHER_FIGURES: &str = "eur gbp chf cad aud inr cny rmb jpy cents total discount savings percent \
+const OTHER_FIGURES: &str = "eur euro euros gbp chf cad aud sek nok inr cny rmb jpy krw \
+    cents total discount savings percent \
     storage egress setup fee purchase min minimum interruption eviction preemption availability notice";
+
+const NODE_WORDS: &str = "node instance machine server";
 
 /// A column of prices, and what its heading says of them.
 pub struct PriceColumn {
@@ -70,7 +72,7 @@ impl Headings {
 }
 
 /// The words of a heading or a cell, in lower case.
-pub struct Words(String);
+pub struct Words(Vec<String>);
 
 impl Words {
     pub fn of(text: &str) -> Self {
@@ -82,12 +84,22 @@ impl Words {
             }
             spaced.push(letter);
         }
-        Self(column_name(&spaced.replace('%', " percent ")))
+        let name = column_name(&spaced.replace('%', " percent "));
+        let mut words: Vec<_> = name.split('_').map(String::from).collect();
+        // `No commitment` says the opposite of `commitment`.
+        words.dedup_by(|_, before| {
+            let denies = is_among(before, "no non not without");
+            if denies {
+                *before = "none".into();
+            }
+            denies
+        });
+        Self(words)
     }
 
     /// Whether any of the `wanted` words, which spaces divide, is among them.
     pub fn has(&self, wanted: &str) -> bool {
-        self.0.split('_').any(|word| wanted.split(' ').any(|known| known == word))
+        self.0.iter().any(|word| is_among(word, wanted))
     }
 
     pub fn tier(&self) -> Option<Tier> {
@@ -96,15 +108,42 @@ impl Words {
             (Tier::Reserved, "reserved committed commit commitment contract"),
             (Tier::OnDemand, "demand ondemand payg"),
         ];
-        tiers.into_iter().find(|(_, words)| self.has(words)).map(|(tier, _)| tier)
+        let named = tiers.into_iter().find(|(_, words)| self.has(words)).map(|(tier, _)| tier);
+        named.or(self.has_term().then_some(Tier::Reserved))
     }
+
+    /// Whether they hold a length of contract, such as `1yr` or `12 months`.
+    fn has_term(&self) -> bool {
+        let text = self.0.join(" ");
+        let mut after_digits = text.split(char::is_numeric).skip(1);
+        after_digits.any(|rest| {
+            let unit = rest.split_whitespace().next().unwrap_or_default();
+            is_among(unit, "y yr yrs year years mo month months")
+        })
+    }
+
+    fn basis(&self) -> Option<Basis> {
+        let word = |at: usize| self.0.get(at).map_or("", String::as_str);
+        let is_several = |word: &str| word.trim_end_matches('x').parse().is_ok_and(|n: u8| n > 1);
+        // In `8-GPU price` and `GPU node`, the word describes a node.
+        let is_one_gpu = |at: usize| {
+            word(at) == "gpu"
+                && !is_among(word(at + 1), NODE_WORDS)
+                && (at == 0 || !is_several(word(at - 1)))
+        };
+        let per_gpu = (0..self.0.len()).any(is_one_gpu).then_some(Basis::Gpu);
+        per_gpu.or(self.has(NODE_WORDS).then_some(Basis::Node))
+    }
+}
+
+fn is_among(word: &str, words: &str) -> bool {
+    words.split(' ').any(|known| known == word)
 }
 
 fn price_column(heading: &str) -> Option<PriceColumn> {
     let words = Words::of(heading);
     let is_hourly = words.has(HOUR_WORDS) || !words.has(OTHER_SPANS);
-    let bases = [(Basis::Gpu, "gpu"), (Basis::Node, "node instance machine server")];
-    let basis = bases.into_iter().find(|(_, names)| words.has(names)).map(|(basis, _)| basis);
-    let column = PriceColumn { name: column_name(heading), tier: words.tier(), basis };
+    let column =
+        PriceColumn { name: column_name(heading), tier: words.tier(), basis: words.basis() };
     (words.has(PRICE_WORDS) && is_hourly && !words.has(OTHER_FIGURES)).then_some(column)
 }

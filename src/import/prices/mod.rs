@@ -21,6 +21,8 @@ use crate::units::Gbps;
 
 /// A note names no more than this many things.
 const MOST_NAMED: usize = 12;
+/// Many more would make a provider file too large to read back.
+const MAX_OFFERS: usize = 50_000;
 
 named_enum! {
     /// What a price in a spreadsheet of quotes pays for.
@@ -70,6 +72,15 @@ struct Found {
 }
 
 impl Found {
+    fn add(&mut self, offer: Offer) -> Result<()> {
+        if self.offers.len() == MAX_OFFERS {
+            return Err(Error::new(format!("has more than the limit of {MAX_OFFERS} offers"))
+                .remedy("keep the GPUs and regions that matter"));
+        }
+        self.offers.push(offer);
+        Ok(())
+    }
+
     fn remark(&mut self, remark: &'static str, about: impl Into<String>) {
         self.remarks.entry(remark).or_default().insert(about.into());
     }
@@ -109,6 +120,7 @@ fn price(row: &Row, column: &str) -> Result<Option<f64>> {
 pub fn prices(name: &str, text: &str, hints: &PriceHints) -> Result<Prices> {
     let readers = [skypilot::read, quotes::read, aws::read];
     let found = readers.iter().find_map(|read| read(name, text, hints).transpose());
+    let found = found.map(|found| found.map_err(|error| error.at(name)));
     let mut found = found.ok_or_else(|| {
         Error::new("holds no price list")
             .remedy(

@@ -14,6 +14,8 @@ use crate::units::{Gbps, split_number};
 
 /// A price this many times the usual one is for a day or a month.
 const TOO_DEAR: f64 = 15.0;
+/// More GPUs than this are a whole order, unless their heading says that they are a node's.
+const LARGEST_NODE: u32 = 16;
 
 pub fn read(name: &str, text: &str, hints: &PriceHints) -> Result<Option<Found>> {
     let mut headings = Headings::default();
@@ -59,7 +61,7 @@ pub fn read(name: &str, text: &str, hints: &PriceHints) -> Result<Option<Found>>
         if let Some(seller) = seller.filter(|_| wanted.is_none() && sellers.len() > 1) {
             offer.instance = format!("{seller} {}", offer.instance);
         }
-        sheet.found.offers.push(Offer { date, ..offer });
+        row.placed(|| sheet.found.add(Offer { date, ..offer }))?;
     }
     sheet.check_basis().map_err(|error| error.at(name))?;
     Ok(Some(sheet.found))
@@ -117,7 +119,7 @@ impl Sheet {
                 .remedy("convert the price")
                 .for_key("currency"));
         }
-        let stated = row.whole("gpus_per_node")?.or_else(|| count_in(label));
+        let stated = gpus_per_node(row, label)?;
         if !self.nodes.contains_key(gpu) {
             self.nodes.insert(gpu, Topology::load(gpu)?.0.gpus_per_node);
         }
@@ -208,6 +210,19 @@ impl Sheet {
             );
         }
         Ok(())
+    }
+}
+
+fn gpus_per_node(row: &Row, label: &str) -> Result<Option<u32>> {
+    if let Some(count) = row.whole("gpus_per_node")? {
+        return Ok(Some(count));
+    }
+    match row.whole("gpus")?.or_else(|| count_in(label)) {
+        Some(count) if count > LARGEST_NODE => {
+            Err(Error::new(format!("{count} GPUs are more than one machine holds"))
+                .remedy("add a column gpus_per_node, and give the price of one GPU or one node"))
+        }
+        count => Ok(count),
     }
 }
 

@@ -14,15 +14,15 @@ type Pair = [Option<f64>; 2];
 
 pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
     let is_header = |cells: &[&str]| {
-        cells.iter().any(|cell| column_name(cell).replace('_', "") == "acceleratorname")
+        let own = ["acceleratorname", "gpuinfo"];
+        cells.iter().any(|cell| own.contains(&&*column_name(cell).replace('_', "")))
     };
     let header = |cells: &[&str]| {
         is_header(cells).then(|| Start::Header(cells.iter().copied().map(column_name).collect()))
     };
     let Some(table) = Table::find(name, text, header)? else { return Ok(None) };
-    if let Some(missing) =
-        ["instance_type", "accelerator_count", "price", "region"].iter().find(|c| !table.has(c))
-    {
+    let needed = ["instance_type", "accelerator_name", "accelerator_count", "price", "region"];
+    if let Some(missing) = needed.iter().find(|column| !table.has(column)) {
         return Err(Error::new(format!("has no column `{missing}`"))
             .remedy("keep the catalog's columns")
             .at(name));
@@ -66,7 +66,7 @@ pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
     for ((.., gpu, gpus_per_node), (instance, region, zones)) in zones {
         let tier =
             |tier: usize| median(zones.iter().filter_map(|prices| prices[tier])).map(rounded);
-        found.offers.push(Offer {
+        found.add(Offer {
             instance: instance.into(),
             region: region.map(String::from),
             gpu: gpu.into(),
@@ -78,7 +78,7 @@ pub fn read(name: &str, text: &str, _: &PriceHints) -> Result<Option<Found>> {
                 .any(|prices| *prices != zones[0])
                 .then(|| format!("The median of {} rows", zones.len())),
             ..Offer::default()
-        });
+        })?;
     }
     Ok(Some(found))
 }
@@ -110,8 +110,7 @@ fn gpus(row: &Row, name: &str, found: &mut Found) -> Result<Option<(&'static str
     let model = after("name").and_then(|rest| rest.split(['\'', '"']).next()).unwrap_or_default();
     let size =
         after("sizeinmib").and_then(split_number).map(|(size, _)| size).filter(|size| *size > 0.0);
-    // RunPod writes GiB there, and Vast, whose instances are named like `2x-A100`, the sum of all
-    // GPUs.
+    // RunPod writes GiB there, and Vast, whose instances are named like `2x-A100`, all GPUs' sum.
     let gib = size.map(|size| if size < 1024.0 { size } else { size * (1 << 20) as f64 / GIB });
     let is_sum = name.to_lowercase().starts_with(&format!("{count}x-"));
     let memory = gib.map(|gib| if is_sum { gib / count } else { gib });
