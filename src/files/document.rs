@@ -23,7 +23,11 @@ pub struct Document {
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self> {
-        let (name, text) = (path.display().to_string(), super::read_text(path)?);
+        Self::new(path.display().to_string(), &super::read_text(path)?)
+    }
+
+    /// Refuses a text that is too large for settings.
+    pub fn new(name: String, text: &str) -> Result<Self> {
         if text.len() > MAX_DOCUMENT_MIB << 20 {
             let cause = format!("is larger than the limit of {MAX_DOCUMENT_MIB} MiB for settings");
             return Err(Error::new(cause).remedy("check that it is the file you meant").at(name));

@@ -21,6 +21,19 @@ const REMOVES: [&str; 9] =
 const TIME_WORDS: [&str; 7] = ["time", "timestamp", "date", "datetime", "ts", "t", "elapsed"];
 const COUNT_WORDS: [&str; 7] =
     ["available", "availability", "nodes", "instances", "count", "capacity", "vms"];
+/// A count under these is not one of the nodes that are available.
+const OTHER_COUNTS: [&str; 10] = [
+    "gpu",
+    "gpus",
+    "preempted",
+    "preemption",
+    "preemptions",
+    "lost",
+    "failed",
+    "down",
+    "unavailable",
+    "requested",
+];
 /// The words for a unit of time in a header, with its seconds.
 const UNITS: [(&[&str], f64); 5] = [
     (&["ms", "millis", "milliseconds"], 1e-3),
@@ -40,7 +53,11 @@ pub struct History {
 
 /// The trace in a history of any known form.
 pub fn trace(path: &Path) -> Result<Trace> {
-    Ok(history(&path.display().to_string(), &files::read_text(path)?, None)?.trace)
+    let (name, text) = (path.display().to_string(), files::read_text(path)?);
+    match files::is_json(&text) {
+        true => Trace::parse(&files::Document::new(name, &text)?),
+        false => Ok(history(&name, &text, None)?.trace),
+    }
 }
 
 /// Reads a history. One that covers several zones needs the `zone` to keep.
@@ -56,7 +73,7 @@ pub fn history(name: &str, text: &str, zone: Option<&str>) -> Result<History> {
         Error::new("holds no history of capacity")
             .remedy(
                 "give SkyPilot's JSON, lines of `ms,add|remove,node`, \
-                 or the columns timestamp and nodes",
+                 or the columns timestamp and available_nodes",
             )
             .at(name)
     })?;
@@ -101,14 +118,16 @@ fn start(cells: &[&str], unit: &mut Option<f64>) -> Option<Start> {
     let unit_of = |at| UNITS.iter().find(|(words, _)| has(at, words)).map(|(_, seconds)| *seconds);
     let all = || 0..headers.len();
     let time = all().find(|at| has(*at, &TIME_WORDS)).or(all().find(|at| unit_of(*at).is_some()))?;
-    let find = |words: &[&str]| {
-        words.iter().find_map(|word| all().find(|at| *at != time && has(*at, &[word])))
+    let find_without = |words: &[&str], others: &[&str]| {
+        let fits = |at: usize, word| at != time && has(at, &[word]) && !has(at, others);
+        words.iter().find_map(|word| all().find(|at| fits(*at, word)))
     };
+    let find = |words: &[&str]| find_without(words, &[]);
     let event = find(&["event", "action", "op", "operation", "change"]);
     let node = find(&["node", "host", "hostname", "id", "instance"]);
     let roles = match event.zip(node).filter(|(event, node)| event != node) {
         Some((event, node)) => vec![(event, "event"), (node, "node")],
-        None => vec![(find(&COUNT_WORDS).filter(|at| !has(*at, &["gpu", "gpus"]))?, "nodes")],
+        None => vec![(find_without(&COUNT_WORDS, &OTHER_COUNTS)?, "nodes")],
     };
     let zone = find(&["zone", "az", "region"]).map(|at| (at, "zone"));
     // A spreadsheet may keep the day and the time of day apart, and the day alone would mislead.

@@ -27,6 +27,7 @@ fn timed_counts_read_alike_in_any_spelling_and_order() {
         "Zone A\nAvailable;Date\n2;13.11.2026 12:00\n4;13.11.2026 10:00\n0;13.11.2026 11:00",
         "11/13/2026 10:00 AM,4\n11/13/2026 11:00 AM,0\n11/13/2026 12:00 PM,2",
         "time,count\n1794564000,4.0\n1794567600,0.0\n1794571200,2.0",
+        "minutes,available_gpus,requested_nodes,nodes\n0,32,4,4\n60,0,4,0\n120,16,4,2",
         "minutes,instances\n0,4\n60,0\n120,2",
     ] {
         assert_eq!(ticks(table), (3600.0, vec![4, 0, 2]), "{table}");
@@ -46,6 +47,7 @@ fn what_could_be_read_in_two_ways_is_refused() {
     assert_eq!(history("input", zoned, Some("B")).unwrap().trace.nodes, [2, 3]);
     for (table, cause) in [
         (zoned, "several zones: a, b"),
+        ("time_h,preempted_nodes\n0,4\n1,0", "available_nodes"),
         ("time,nodes\n0,4\n60,0", "without a unit"),
         ("time,nodes\n01/02/2026,4\n01/03/2026,0", "the day or the month"),
         ("time_h,nodes\n0,4\n0,3\n1,2", "input:3: gives a second count"),
