@@ -24,6 +24,9 @@ fn tags_debug_lines_and_old_columns_change_nothing() {
         text.replace("-1 ", "-1[1,0]<stdout>: ").replace('\n', "\n[1,0]<stdout>:"),
         text.replace("-1 ", "-1gpu001:7:7 [0] NCCL INFO Launch mode Parallel\n "),
         text.replace('\n', "\n0: "),
+        text.replace("-1 ", "-1h:7:7 [0] NCCL INFO a\nh:7:7 [0] NCCL INFO b\n ")
+            .replace('\n', "\n0: "),
+        text.replace("      0 ", "      0  11.0  13.0  12.9  2.5 "),
         with_input(&text).text("import nccl input"),
     ] {
         assert_eq!(times(&noisy), times(&text), "{noisy}");
@@ -42,6 +45,16 @@ fn ranks_on_two_hosts_cross_the_network_that_nccl_chose() {
 }
 
 #[test]
+fn most_ports_decide_between_infiniband_and_roce() {
+    let table = example("all_reduce.txt").replacen("gpu001", "gpu002", 2);
+    for (ports, kind) in [(["IB", "RoCE", "IB"], "infiniband"), (["RoCE", "RoCE", "IB"], "roce")] {
+        let ports = ports.map(|kind| format!("[0]mlx5_0:1/{kind}")).join(" ");
+        let text = format!("NCCL INFO NET/IB : Using {ports}\nNCCL INFO Using network IB\n{table}");
+        assert_eq!(with_input(text).csv("import nccl input")[0]["network"], kind);
+    }
+}
+
+#[test]
 fn named_tables_are_kept_apart() {
     let table = example("all_reduce.txt");
     let text = format!(
@@ -56,6 +69,9 @@ fn a_table_that_cannot_be_trusted_is_refused() {
     for (text, flags, cause) in [
         (text.clone(), "--op all_gather", "fit all_reduce"),
         (text.replace("      0", "      7"), "", "wrong results"),
+        (text.replace("      0", "  1e+06"), "", "wrong results"),
+        (format!("{text}# Out of bounds values : 2 FAILED\n"), "", "wrong results"),
+        (text.replace(" time ", " cputime "), "", "-C 1"),
         (text.replace("H100 80GB HBM3", "T4"), "", "--gpu"),
         (text.replace("Rank", ""), "", "--gpus"),
     ] {

@@ -21,6 +21,11 @@ const PROGRAMS: [&str; 11] = [
     "hypercube",
 ];
 
+/// As many as `collective` takes.
+const MAX_ROWS: usize = 200_000;
+/// The words of a row up to its count of wrong results.
+const ROW_WORDS: usize = 9;
+
 /// One run of one test program.
 #[derive(Default)]
 pub struct Test {
@@ -44,7 +49,7 @@ pub struct Row {
 
 pub fn tests(name: &str, text: &str) -> Result<Vec<Test>> {
     let mut tests = vec![Test::default()];
-    let mut begun = String::new();
+    let (mut begun, mut rows) = (String::new(), 0);
     for (number, line) in files::short_lines(text) {
         let line = std::mem::take(&mut begun) + &without_tags(line);
         // A debug line can break into a row, whose rest then follows on a later line.
@@ -52,7 +57,8 @@ pub fn tests(name: &str, text: &str) -> Result<Vec<Test>> {
         {
             let mut words: Vec<_> = before.split_whitespace().collect();
             words.truncate(words.len().saturating_sub(2));
-            if row_start(&words).is_some() && !matches!(row(&words), Ok(Some(_))) {
+            let is_short = row_start(&words).is_some_and(|at| words.len() - at < ROW_WORDS);
+            if is_short && !matches!(row(&words), Ok(Some(_))) {
                 begun = words.join(" ") + " ";
                 continue;
             }
@@ -68,9 +74,16 @@ pub fn tests(name: &str, text: &str) -> Result<Vec<Test>> {
         }
         let Some(test) = tests.last_mut() else { break };
         test.program = program.map(String::from).or(test.program.take());
+        let placed = |error: Error| error.at(format!("{name}:{number}"));
+        check_trusted(&words).map_err(placed)?;
         if is_rank {
             test.add_rank(&words);
-        } else if let Some(row) = row(&words).map_err(|e| e.at(format!("{name}:{number}")))? {
+        } else if let Some(row) = row(&words).map_err(placed)? {
+            rows += 1;
+            if rows > MAX_ROWS {
+                let error = Error::new(format!("has more than the limit of {MAX_ROWS} rows"));
+                return Err(placed(error.remedy("keep the tables that matter")));
+            }
             test.line = if test.rows.is_empty() { number } else { test.line };
             test.rows.push(row);
         }
@@ -79,8 +92,28 @@ pub fn tests(name: &str, text: &str) -> Result<Vec<Test>> {
     Ok(tests)
 }
 
-/// `mpirun --tag-output` puts `[1,0]<stdout>:` before every write, even in the middle of a row.
+/// Refuses a heading or a summary which shows that the times are not those of a sound collective.
+fn check_trusted(words: &[&str]) -> Result<()> {
+    match words {
+        [.., "bounds", "values", ":", _, "failed"] => Err(wrong_results()),
+        _ if words.windows(2).any(|pair| pair == ["cputime", "algbw"]) => {
+            Err(Error::new("the times are the CPU's, not those of the collective")
+                .remedy("run the test without -C 1"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn wrong_results() -> Error {
+    Error::new("the test got wrong results, so its times cannot be trusted")
+        .remedy("mend the cluster and run it again")
+}
+
+/// `srun --label` puts `0:` before every line, and `mpirun --tag-output` puts `[1,0]<stdout>:`
+/// before every write, even in the middle of a row.
 fn without_tags(line: &str) -> String {
+    let labelled = line.split_once(": ").filter(|(task, _)| task.trim().parse::<u32>().is_ok());
+    let line = labelled.map_or(line, |(_, rest)| rest);
     let pieces = line.split_inclusive("<stdout>:");
     let untagged = |piece| Some(str::strip_suffix(piece, "]<stdout>:")?.rsplit_once('[')?.0);
     pieces.map(|piece| untagged(piece).unwrap_or(piece)).collect::<Vec<_>>().join(" ")
@@ -106,13 +139,19 @@ fn row(words: &[&str]) -> Result<Option<Row>> {
     let (1.., [time, algbw, busbw, wrong, ..]) = (bytes, &rest.collect::<Vec<_>>()[..]) else {
         return Ok(None);
     };
-    let number =
-        |key, word: &str, least| within(key, word.parse().unwrap_or(f64::NAN), least..=1e12);
+    let number = |key, word: &str, least| {
+        let garbled = |_| {
+            Error::new(format!("`{word}` is not a number"))
+                .remedy("take the row out, or keep other programs' output apart from the test's")
+                .for_key(key)
+        };
+        within(key, word.parse().map_err(garbled)?, least..=1e12)
+    };
     let time_us = number("time", time, 0.001)?;
     let (algbw, busbw) = (number("algbw", algbw, 0.0)?, number("busbw", busbw, 0.0)?);
-    if wrong.parse::<u64>().is_ok_and(|wrong| wrong > 0) {
-        return Err(Error::new("the test got wrong results, so its times cannot be trusted")
-            .remedy("mend the cluster and run it again"));
+    // A million is printed as `1e+06`. Older releases print the largest error there, such as `2e-07`.
+    if wrong.parse::<f64>().is_ok_and(|wrong| wrong >= 1.0) {
+        return Err(wrong_results());
     }
     Ok(Some(Row { bytes, reduces: reduction.map(|word| word != "none"), time_us, algbw, busbw }))
 }
@@ -127,9 +166,18 @@ pub fn network(text: &str) -> Option<NetworkKind> {
         }
         () if has(&["tcpx", "fastrak"]) => Some(NetworkKind::Ethernet),
         () if has(&["socket"]) => Some(NetworkKind::Tcp),
-        () if has(&["ib"]) && text.contains("/roce") => Some(NetworkKind::Roce),
+        () if has(&["ib"]) && is_mostly_roce(text) => Some(NetworkKind::Roce),
         () => has(&["ib"]).then_some(NetworkKind::Infiniband),
     }
+}
+
+/// From `NET/IB : Using [0]mlx5_0:1/IB [1]mlx5_1:1/RoCE`. Storage often has a port of another kind.
+fn is_mostly_roce(text: &str) -> bool {
+    let ports = text.lines().find(|line| line.contains("/roce")).unwrap_or_default();
+    let count = |kind| {
+        ports.split_whitespace().filter(|port| port.contains(':') && port.contains(kind)).count()
+    };
+    count("/roce") > count("/ib")
 }
 
 impl Test {
