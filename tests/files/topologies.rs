@@ -64,6 +64,21 @@ fn a_paste_that_lost_gpus_is_refused() {
 }
 
 #[test]
+fn a_matrix_of_peer_access_above_it_does_no_harm() {
+    let pasted = matrix(4, |_, _| "OK") + &example("topo.txt");
+    assert_eq!(imported(&pasted, "h100"), imported(&example("topo.txt"), "h100"));
+}
+
+#[test]
+fn a_grace_machine_s_nics_count_though_none_is_near() {
+    let tray = matrix(4, |_, _| "NV18").replace("  0-7", &"  SYS".repeat(6));
+    let network = |gpu| imported(&tray, gpu)["network"].clone();
+    assert_eq!(network("gb200")["nics_per_node"], 4);
+    assert_eq!(network("gb200")["gbps_per_node"], 1600.0);
+    assert_eq!(network("b200")["nics_per_node"], 1);
+}
+
+#[test]
 fn an_nccl_dump_gives_the_rate_of_every_port() {
     let found = imported(&example("nccl-topology.xml"), "a100-pcie");
     assert_eq!(found["nvlink_islands"], json!([2]));

@@ -5,6 +5,8 @@ use super::node::{MAX_GPUS_SHOWN, Node};
 use crate::error::{Error, Result};
 use crate::files;
 
+const PEER_ACCESS: [&str; 7] = ["ok", "cns", "gns", "tns", "ns", "dr", "u"];
+
 /// The route between two devices, from the nearest to the farthest.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 enum Route {
@@ -36,6 +38,11 @@ pub fn read(name: &str, text: &str) -> Result<Option<Node>> {
         let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
         let Some(at) = words.iter().position(|word| gpu_number(word).is_some()) else { continue };
         let routes: Vec<_> = words[at + 1..].iter().map_while(|word| route(word)).collect();
+        // The matrix of `topo -p2p` has the same rows and the same `X`.
+        let is_of_peers = |word: &&str| PEER_ACCESS.contains(word);
+        if words[at + 1..].iter().take(2).any(is_of_peers) {
+            continue;
+        }
         match gpu_number(words[at]) {
             Some(0) if routes.is_empty() && rows.is_empty() => {
                 headed = words[at..].iter().map_while(|word| gpu_number(word)).count();

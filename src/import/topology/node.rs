@@ -28,8 +28,9 @@ pub struct Node {
 impl Node {
     pub fn describe(&self, survey: &mut Survey) {
         let gpus = self.gpus as u32;
-        let usual_nic = survey.topology.network.gbps_per_node.0
-            / f64::from(survey.topology.network.nics_per_node);
+        let usual = &survey.topology;
+        let is_rack = usual.nvlink.as_ref().is_some_and(|nvlink| nvlink.gpus > usual.gpus_per_node);
+        let usual_nic = usual.network.gbps_per_node.0 / f64::from(usual.network.nics_per_node);
         survey.topology.resize_node(gpus);
         survey
             .topology
@@ -57,10 +58,10 @@ impl Node {
             survey.read.insert("pcie.generation");
         }
         self.links.iter().for_each(|links| describe_nvlink(links, survey));
-        self.describe_network(survey, usual_nic);
+        self.describe_network(survey, usual_nic, is_rack);
     }
 
-    fn describe_network(&self, survey: &mut Survey, usual_nic_gbps: f64) {
+    fn describe_network(&self, survey: &mut Survey, usual_nic_gbps: f64, is_rack: bool) {
         let network = &mut survey.topology.network;
         if self.nics == 0 {
             *network = Network { nodes_per_leaf: network.nodes_per_leaf, ..Network::default() };
@@ -68,11 +69,16 @@ impl Node {
                 .notes
                 .push("No NIC is listed, so nodes are taken to be joined by plain TCP.".into());
         }
+        // In a rack of Grace CPUs, each GPU's NIC hangs on the CPU, so none is near.
+        let used = if is_rack && self.near_nics == 0 { self.nics } else { self.near_nics };
         // Each port of a card is listed, but a GPU fills no more than one.
-        network.nics_per_node = self.near_nics.clamp(1, self.gpus) as u32;
+        network.nics_per_node = used.clamp(1, self.gpus) as u32;
         network.rails &= network.nics_per_node > 1;
+        // With none near, the rate is one NIC's.
+        let times = if self.near_nics == 0 { f64::from(network.nics_per_node) } else { 1.0 };
+        let stated = self.gbps.map(|gbps| gbps * times);
         let other_kind = self.network.filter(|kind| *kind != network.kind);
-        let gbps = self.gbps.or_else(|| offered_rate(&survey.gpu.name, other_kind?, self.gpus));
+        let gbps = stated.or_else(|| offered_rate(&survey.gpu.name, other_kind?, self.gpus));
         network.kind = self.network.unwrap_or(network.kind);
         network.gbps_per_node =
             Gbps(gbps.unwrap_or(usual_nic_gbps * f64::from(network.nics_per_node)));
@@ -80,10 +86,13 @@ impl Node {
         survey.read.extend(self.network.map(|_| "network.kind"));
         survey.read.extend(self.gbps.map(|_| "network.gbps_per_node"));
         if self.near_nics == 0 {
-            survey.notes.push(
-                "No NIC shares a PCIe switch with a GPU, so one is taken to carry all traffic."
-                    .into(),
-            );
+            survey.notes.push(match network.nics_per_node {
+                1 => {
+                    "No NIC shares a PCIe switch with a GPU, so one is taken to carry all traffic."
+                        .into()
+                }
+                nics => format!("{nics} NICs are taken to serve the GPUs through their CPUs."),
+            });
         }
     }
 }
