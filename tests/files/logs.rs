@@ -1,3 +1,4 @@
+use runcast::hardware::Precision;
 use runcast::import::{Log, training_log};
 use serde_json::{Value, json};
 
@@ -29,7 +30,15 @@ fn megatron_s_arguments_give_a_dense_shape() {
     let shape = |more| read(&format!("{arguments}{more}\n{}", example("megatron.log"))).run.shape;
     let dense = shape("num_experts .... None").unwrap();
     assert_eq!([dense.layers, dense.vocab, dense.kv_heads], [Some(24), Some(50_304), None]);
-    assert_eq!(shape("num_experts .... 8"), None);
+    for other in ["num_experts .... 8", "hybrid_layer_pattern .. M*M-", "window_size .. (128, 0)"] {
+        assert_eq!(shape(other), None, "{other}");
+    }
+}
+
+#[test]
+fn deepspeed_s_world_is_not_megatron_s() {
+    let deepspeed = "[INFO] [config.py:1003:print]   world_size ........ 2";
+    assert_eq!(read(&(example("megatron.log") + deepspeed)).run.gpus, Some(8));
 }
 
 #[test]
@@ -94,6 +103,32 @@ fn torchtitan_is_timed_by_one_rank_s_clock_across_midnight() {
     assert_eq!([log.run.gpus, log.run.tp], [Some(8), Some(2)]);
     // Without a clock: 8 sequences of 8,192 tokens on 8 GPUs, at 4,096 tokens a second each.
     assert_eq!(read(&lines.map(|(_, text)| text).join("\n")).step_time_s, 2.0);
+}
+
+#[test]
+fn torchtitan_s_newer_lines_state_the_run() {
+    let run = |line: &str| {
+        read(&format!(
+            "Building device mesh with parallelism: pp=1, dp_replicate=1, dp_shard=8, cp=1, tp=1, ep=4
+            {line}
+            Applied SelectiveAC activation checkpointing to the model
+            Trainer is initialized with 8192 tokens per DP rank, 131072 tokens per train step, \
+            gradient accumulation steps 2, maximum context length 4096, total steps 9 (warmup 2)
+            step: 1 loss: 9.0 tps: 100\nstep: 2 loss: 9.0 tps: 8,192"
+        ))
+        .run
+    };
+    let plain = run("");
+    assert_eq!([plain.gpus, plain.global_batch, plain.seq_len], [8, 32, 4096].map(Some));
+    assert_eq!((plain.recompute.as_deref(), plain.precision), (Some("selective"), None));
+    for (line, precision) in [
+        ("Float8 tensorwise scaled training active", Precision::Fp8),
+        ("Float8 training active with recipe rowwise", Precision::Fp8Rowwise),
+        ("Float8 training active with recipe mxfp8_cublas", Precision::Mxfp8),
+        ("Converted Linear layers to NVFP4Linear", Precision::Nvfp4),
+    ] {
+        assert_eq!(run(line).precision, Some(precision), "{line}");
+    }
 }
 
 #[test]

@@ -16,6 +16,18 @@ const STEP_TIMES: [(&str, f64); 4] = [
     ("train_step_timing", 1.0),
 ];
 const PAUSES: [&str; 2] = ["validation loss at", "saving checkpoint at"];
+/// Arguments that make a model more than a plain decoder.
+const OTHER_SHAPES: [&str; 9] = [
+    "num_experts",
+    "multi_latent_attention",
+    "mtp_num_layers",
+    "window_size",
+    "is_hybrid_model",
+    "hybrid_layer_pattern",
+    "hybrid_override_pattern",
+    "experimental_attention_variant",
+    "decoder_num_layers",
+];
 
 pub fn read(text: &str) -> Result<Option<Log>> {
     let mut stretches: Vec<Stretch> = Vec::new();
@@ -61,6 +73,7 @@ pub fn read(text: &str) -> Result<Option<Log>> {
         return Ok(None);
     }
     let mut run = arguments.stated();
+    run.shape.take_if(|_| text.contains("building bert model"));
     run.global_batch = batch.or(run.global_batch);
     run.gpus = run.gpus.or_else(|| count_after(text, "using world size"));
     Ok(Some(Log {
@@ -87,9 +100,11 @@ struct Arguments<'a>(BTreeMap<&'a str, &'a str>);
 
 impl<'a> Arguments<'a> {
     fn add(&mut self, line: &'a str) {
-        let mut words = line.split_whitespace().rev();
-        if let (Some(value), Some(dots), Some(name)) = (words.next(), words.next(), words.next())
-            && dots.bytes().all(|byte| byte == b'.')
+        let words: Vec<_> = line.split_whitespace().collect();
+        let is_dots = |word: &str| word.bytes().all(|byte| byte == b'.');
+        // DeepSpeed prints a like table, whose `world_size` counts only the data-parallel ranks.
+        if let Some([name, _, value]) = words.windows(3).find(|three| is_dots(three[1]))
+            && !line.contains("[config.py:")
         {
             self.0.insert(name, value);
         }
@@ -107,8 +122,12 @@ impl<'a> Arguments<'a> {
         self.text(name).and_then(|value| value.parse().ok())
     }
 
+    fn is_on(&self, name: &str) -> bool {
+        self.flag(name) == Some(true)
+    }
+
     fn stated(&self) -> Stated {
-        let is_on = |name| self.flag(name) == Some(true);
+        let is_on = |name| self.is_on(name);
         let precision = match (self.text("fp8"), self.text("fp8_recipe")) {
             _ if self.text("fp4").is_some() => Some(Precision::Nvfp4),
             (Some(_), Some("mxfp8")) => Some(Precision::Mxfp8),
@@ -135,13 +154,14 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    /// Only a plain decoder: the table does not say in full how experts or latent attention are
-    /// laid out.
+    /// Only a plain decoder: the table does not say in full how the others are laid out.
     fn shape(&self) -> Option<ModelSpec> {
-        if self.text("num_experts").is_some() || self.flag("multi_latent_attention") == Some(true) {
+        let is_set =
+            |name: &&str| self.text(name).is_some_and(|value| !["false", "0"].contains(&value));
+        if OTHER_SHAPES.iter().any(is_set) {
             return None;
         }
-        let is_grouped = self.flag("group_query_attention") == Some(true);
+        let is_grouped = self.is_on("group_query_attention");
         let is_learned = self.text("position_embedding_type") == Some("learned_absolute");
         Some(ModelSpec {
             layers: Some(self.count("num_layers")?),
@@ -150,9 +170,9 @@ impl<'a> Arguments<'a> {
             kv_heads: self.count("num_query_groups").filter(|_| is_grouped),
             head_dim: self.count("kv_channels"),
             ffn_hidden: self.count("ffn_hidden_size"),
-            gated_mlp: Some(self.flag("swiglu") == Some(true)),
+            gated_mlp: Some(self.is_on("swiglu") || self.is_on("quick_geglu")),
             vocab: Some(self.count("padded_vocab_size").or(self.count("vocab_size"))?),
-            tied_embeddings: Some(self.flag("untie_embeddings_and_output_weights") != Some(true)),
+            tied_embeddings: Some(!self.is_on("untie_embeddings_and_output_weights")),
             positions: self.count("max_position_embeddings").filter(|_| is_learned),
             ..ModelSpec::default()
         })

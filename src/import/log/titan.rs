@@ -1,4 +1,6 @@
 //! torchtitan, which prints a timestamp and one GPU's tokens a second, but no step time.
+//!
+//! The lines are those in the source of pytorch/torchtitan, from June 2024 to August 2026.
 
 use super::{Log, Stated, Stretch, count, count_after, leading_number, number_after, period};
 use crate::error::{Error, Result};
@@ -86,7 +88,6 @@ fn clock(line: &str) -> Option<f64> {
 }
 
 fn stated(text: &str) -> Stated {
-    let line_after = |label| text.split_once(label).and_then(|(_, rest)| rest.lines().next());
     let mesh = mesh(text);
     let size = |axis| {
         (!mesh.is_empty())
@@ -95,42 +96,67 @@ fn stated(text: &str) -> Stated {
     // Expert groups reuse the ranks of the other axes.
     let axes = mesh.iter().filter(|(name, _)| !["ep", "etp"].contains(name));
     let gpus = axes.map(|(_, size)| f64::from(*size)).reduce(|a, b| a * b).and_then(count);
-    let recompute = line_after("applied ").and(
-        ["selective", "full"]
-            .into_iter()
-            .find(|level| text.contains(&format!("applied {level} activation checkpointing"))),
-    );
+    // Newer releases name the class, such as `SelectiveAC`.
+    let is_applied = |level: &&str| {
+        ["", "ac"]
+            .iter()
+            .any(|end| text.contains(&format!("applied {level}{end} activation checkpointing")))
+    };
+    let recompute = ["selective", "full"].into_iter().find(is_applied);
+    let seq_len =
+        count_after(text, "sequence length").or(count_after(text, "maximum context length"));
+    let by_tokens = || count(tokens_per_step(text)? / f64::from(seq_len?));
     let is_sharded = text.contains("applied fsdp") || text.contains("applied hsdp");
     let local_batch = count_after(text, "local batch size");
     Stated {
-        gpu: line_after("cuda capacity:")
+        gpu: line_after(text, "cuda capacity:")
             .and_then(|line| {
                 gpu_name::recognise(line.split(" with ").next()?, number_after(line, " with"))
             })
             .map(|gpu| gpu.name.into()),
         gpus,
-        global_batch: count_after(text, "global batch size"),
+        global_batch: count_after(text, "global batch size").or_else(by_tokens),
         micro_batch: local_batch.filter(|_| size("pp") == Some(1)),
-        seq_len: count_after(text, "sequence length"),
+        seq_len,
         tp: size("tp"),
         pp: size("pp"),
         cp: size("cp"),
         ep: size("ep").filter(|size| *size > 1),
         zero: is_sharded.then_some(3),
-        precision: line_after("float8 ").filter(|line| line.contains("training active")).map(
-            |line| {
-                if line.contains("rowwise") { Precision::Fp8Rowwise } else { Precision::Fp8 }
-            },
-        ),
+        precision: precision(text),
         recompute: recompute.map(String::from),
         shape: None,
     }
 }
 
+fn line_after<'a>(text: &'a str, label: &str) -> Option<&'a str> {
+    text.split_once(label)?.1.lines().next()
+}
+
+/// From `8192 tokens per DP rank, 65536 tokens per train step`, which newer releases print.
+fn tokens_per_step(text: &str) -> Option<f64> {
+    leading_number(text.split_once(" tokens per train step")?.0.rsplit(' ').next()?)
+}
+
+fn precision(text: &str) -> Option<Precision> {
+    // The first that fits counts, as some releases call MXFP8 a recipe of float8.
+    let marks = [
+        ("layers to nvfp4linear", Precision::Nvfp4),
+        ("layers to mxfp8linear", Precision::Mxfp8),
+        ("swapped to mxlinear", Precision::Mxfp8),
+        ("training active with recipe mxfp8", Precision::Mxfp8),
+        ("float8 training active with recipe rowwise", Precision::Fp8Rowwise),
+        ("float8 tensorwise scaled training active", Precision::Fp8),
+        ("float8 training active", Precision::Fp8),
+    ];
+    marks.into_iter().find(|(mark, _)| text.contains(mark)).map(|(_, precision)| precision)
+}
+
 /// The axes in `['dp_shard', 'tp'], [4, 2]` or in `pp=1, dp_shard=4, tp=2`.
 fn mesh(text: &str) -> Vec<(&str, u32)> {
-    let line = text.split_once("device mesh with").and_then(|(_, rest)| rest.lines().next());
-    let words = line.unwrap_or("").split(|c: char| !c.is_alphanumeric() && c != '_');
+    let words = line_after(text, "device mesh with")
+        .unwrap_or("")
+        .split(|c: char| !c.is_alphanumeric() && c != '_');
     let words = words.filter(|word| !word.is_empty() && *word != "parallelism");
     let (sizes, names): (Vec<_>, Vec<_>) = words.partition(|word| word.parse::<u32>().is_ok());
     names.into_iter().zip(sizes.iter().filter_map(|size| size.parse().ok())).collect()
