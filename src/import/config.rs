@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use crate::catalog;
 use crate::error::{Error, Result, within};
 use crate::files::{self, Document};
+use crate::names;
 use crate::workload::{Latent, Model, ModelKind, ModelSpec};
 
 /// Other names of a key, in some families or in older releases.
@@ -21,7 +22,8 @@ const ALIASES: [(&str, &[&str]); 6] = [
     ("num_experts", &["num_local_experts", "n_routed_experts"]),
 ];
 /// Models that also see images, and the family of the text model inside each.
-const WRAPPERS: [(&str, &str); 2] = [("gemma3", "gemma3_text"), ("mistral3", "mistral")];
+const WRAPPERS: [(&str, &str); 3] =
+    [("gemma3", "gemma3_text"), ("llama4", "llama4_text"), ("mistral3", "mistral")];
 /// A longer context is reached after pre-training, so it says nothing of the recipe.
 const LONGEST_RECIPE: u32 = 4096;
 
@@ -33,6 +35,9 @@ struct Family {
     plain_mlp: bool,
     #[serde(default)]
     learned_positions: bool,
+    /// The family's own name for a key, where it has another.
+    #[serde(default)]
+    names: BTreeMap<String, String>,
     defaults: Map<String, Value>,
 }
 
@@ -82,6 +87,15 @@ fn shape(mut keys: Map<String, Value>) -> Result<ModelSpec> {
         source += ", with its head for masked words";
     }
     let config = Config { keys, family };
+    // Its own code may borrow a known class's name, but call every size something else.
+    if config.keys.contains_key("auto_map") || config.has_another_type(&name) {
+        let lacking = ["hidden_size", "num_hidden_layers"]
+            .into_iter()
+            .find(|key| config.stated(key).is_none());
+        if let Some(key) = lacking {
+            return Err(unsupported(format!("a variant of `{name}` that states no `{key}`")));
+        }
+    }
     let hidden = Some(config.needed("hidden_size")?);
     let layers = config.needed("num_hidden_layers")?;
     let layers = within("num_hidden_layers", layers, 1..=Model::MAX_LAYERS)?;
@@ -91,7 +105,7 @@ fn shape(mut keys: Map<String, Value>) -> Result<ModelSpec> {
         layers: Some(layers),
         hidden,
         heads: Some(config.needed("num_attention_heads")?),
-        kv_heads: config.size("num_key_value_heads")?,
+        kv_heads: config.kv_heads()?,
         head_dim: config.size("head_dim")?,
         ffn_hidden: config.size("intermediate_size")?,
         gated_mlp: Some(!config.family.plain_mlp),
@@ -146,11 +160,17 @@ struct Config {
 }
 
 impl Config {
+    fn stated(&self, key: &str) -> Option<&Value> {
+        if let Some(own) = self.family.names.get(key) {
+            return self.keys.get(own);
+        }
+        let aliases = ALIASES.iter().filter(|(name, _)| *name == key).flat_map(|(_, all)| *all);
+        std::iter::once(&key).chain(aliases).find_map(|name| self.keys.get(*name))
+    }
+
     /// A key that is missing has the family's default, but one that is null has no value.
     fn get<T: serde::de::DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        let aliases = ALIASES.iter().filter(|(name, _)| *name == key).flat_map(|(_, all)| *all);
-        let stated = std::iter::once(&key).chain(aliases).find_map(|name| self.keys.get(*name));
-        let value = stated.or(self.family.defaults.get(key)).unwrap_or(&Value::Null);
+        let value = self.stated(key).or(self.family.defaults.get(key)).unwrap_or(&Value::Null);
         files::from_tree(value).map_err(|error| error.for_key(key))
     }
 
@@ -172,6 +192,18 @@ impl Config {
 
     fn has_family_key(&self, key: &str) -> bool {
         self.family.defaults.contains_key(key)
+    }
+
+    fn has_another_type(&self, family: &str) -> bool {
+        let stated = self.keys.get("model_type").and_then(Value::as_str);
+        stated.is_some_and(|stated| !names::same(stated, family))
+    }
+
+    fn kv_heads(&self) -> Result<Option<u32>> {
+        let shares_one = self.has_family_key("multi_query")
+            && self.flag("multi_query")? == Some(true)
+            && self.flag("new_decoder_architecture")? != Some(true);
+        if shares_one { Ok(Some(1)) } else { self.size("num_key_value_heads") }
     }
 
     fn add_experts(&self, spec: &mut ModelSpec, layers: u32) -> Result<()> {
@@ -219,7 +251,8 @@ impl Config {
 
     fn add_window(&self, spec: &mut ModelSpec, layers: u32) -> Result<()> {
         let kinds: Vec<String> = self.get("layer_types")?.unwrap_or_default();
-        let is_usual = |kind: &&String| ["full_attention", "sliding_attention"].contains(&&***kind);
+        let usual = ["full_attention", "sliding_attention", "chunked_attention"];
+        let is_usual = |kind: &&String| usual.contains(&kind.as_str());
         if let Some(other) = kinds.iter().find(|kind| !is_usual(kind)) {
             return Err(unsupported(format!("a layer of `{other}`")).for_key("layer_types"));
         }

@@ -33,6 +33,9 @@ fn missing_keys_have_each_family_s_defaults() {
         ("phi3", 3.821e9),
         ("deepseek_v3", 671.0e9),
         ("gpt_oss", 116.8e9),
+        ("glm4", 9.400e9),
+        ("falcon", 6.922e9),
+        ("llama4", 107.8e9),
         ("gpt2", 124.4e6),
         ("gpt_neox", 20.55e9),
         ("bert", 109.5e6),
@@ -59,6 +62,17 @@ fn gemma_3_is_its_nested_text_model() {
 }
 
 #[test]
+fn a_family_s_own_names_for_keys_are_read() {
+    let text = json!({"num_local_experts": 128, "interleave_moe_layer_step": 2, "intermediate_size": 8192});
+    let maverick = shown(json!({"model_type": "llama4", "text_config": text}));
+    assert_near(number(&maverick, "parameters"), 400.7e9, 0.002);
+    assert_eq!([&maverick["sliding_window"], &maverick["full_attention_every"]], [8192, 4]);
+    let falcon_40b = json!({"model_type": "falcon", "hidden_size": 8192, "num_hidden_layers": 60,
+        "num_attention_heads": 128, "num_kv_heads": 8, "new_decoder_architecture": true});
+    assert_near(number(&shown(falcon_40b), "parameters"), 41.3e9, 0.002);
+}
+
+#[test]
 fn dense_layers_are_counted_wherever_they_lie() {
     let config =
         json!({"model_type": "qwen3_moe", "decoder_sparse_step": 2, "mlp_only_layers": [1]});
@@ -79,6 +93,10 @@ fn what_cannot_be_modelled_is_refused_by_name() {
         (json!({"model_type": "mamba", "hidden_size": 768}), "`mamba` cannot be modelled"),
         (json!({"architectures": ["T5ForConditionalGeneration"]}), "t5forconditional"),
         (json!({"model_type": "qwen3", "layer_types": ["linear_attention"]}), "linear_attention"),
+        (
+            json!({"model_type": "hf_olmo", "architectures": ["OLMoForCausalLM"], "d_model": 2048}),
+            "states no `hidden_size`",
+        ),
         (json!({"peft_type": "LORA"}), "base model"),
         (json!({"model_type": "llama", "hidden_size": 0}), "hidden_size"),
         (json!({"model_type": "llama", "num_hidden_layers": 1e6}), "num_hidden_layers"),
