@@ -72,9 +72,8 @@ impl Table {
                 Start::Data(columns) => (columns, None),
             };
             // Above the data, a `#` may begin a heading such as `# of GPUs`.
-            let is_data = |row: &StringRecord| {
-                Some(row) != header.as_ref() && !row.as_slice().starts_with("# ")
-            };
+            let is_data =
+                |row: &StringRecord| Some(row) != header.as_ref() && !row[0].starts_with("# ");
             let records = rows.filter(is_data).take(MAX_ROWS + 1).collect();
             let table =
                 Self { name: name.into(), columns, records, separator, marks: OnceLock::new() };

@@ -112,6 +112,19 @@ fn slurm_blocks_are_nvlink_domains_where_nvlink_spans_nodes() {
 }
 
 #[test]
+fn scontrol_s_groups_of_groups_add_no_nodes() {
+    for shown in [
+        "BlockName=a BlockIndex=0 Nodes=n[1-4] BlockSize=4\nBlockName=b BlockIndex=1 Nodes=n[5-8]
+        AggregatedBlock=a,b BlockIndex=2 Nodes=n[1-8] BlockSize=8",
+        "SwitchName=a Level=0 Nodes=n[1-4]\nSwitchName=b Level=0 Nodes=n[5-8]
+        SwitchName=top Level=1 Nodes=n[1-8] Switches=a,b",
+    ] {
+        let found = imported(shown, "h100");
+        assert_eq!([&found["nodes"], &found["network"]["nodes_per_leaf"]], [8, 4], "{shown}");
+    }
+}
+
+#[test]
 fn limits_are_named_at_once() {
     for (text, cause) in [
         ("SwitchName=s Nodes=n[0-99999]x[0-99999]".to_owned(), "limit of 1000000 names"),
