@@ -2,11 +2,7 @@
 
 use std::sync::Arc;
 
-use rand::RngExt;
-use rand_distr::Exp1;
-
-use super::fitted::{Fitted, FittedCourse};
-use crate::luck::{Cause, Luck, Stream};
+use super::fitted::Fitted;
 use crate::names::named_enum;
 use crate::units::Time;
 
@@ -94,108 +90,5 @@ impl Process {
             }
             Self::Fitted(fitted) => fitted.rates(),
         }
-    }
-}
-
-/// One trial's course of one zone: it has `nodes` until `until`, and may have as many after that.
-pub(super) struct Course<'a> {
-    pub nodes: u32,
-    pub until: Time,
-    all: u32,
-    stream: Stream,
-    state: State<'a>,
-}
-
-/// A tag of its own is quicker to read than one packed into a field.
-#[repr(u8)]
-enum State<'a> {
-    Whole {
-        mean_up: Time,
-        mean_down: Time,
-    },
-    Single {
-        loss_rate: f64,
-        return_rate: f64,
-    },
-    /// The next level, and the trial's time at which this pass through the recording began.
-    Replay {
-        levels: &'a [(u32, Time)],
-        next: usize,
-        origin: Time,
-    },
-    Fitted(FittedCourse<'a>),
-}
-
-impl<'a> Course<'a> {
-    /// Stands just before a random moment of the process. Zones with one `clock` cause enter their
-    /// recordings at the same point.
-    pub fn new(process: &'a Process, all: u32, luck: Luck, clock: Cause, own: Cause) -> Self {
-        let mut stream = luck.stream(own);
-        let (nodes, state) = match *process {
-            Process::Poisson { mean_up, mean_down, scope } => {
-                let up = mean_up.secs() / (mean_up.secs() + mean_down.secs());
-                match scope {
-                    // The first advance flips this.
-                    Scope::Cluster => {
-                        let nodes = if stream.random_bool(up) { 0 } else { all };
-                        (nodes, State::Whole { mean_up, mean_down })
-                    }
-                    Scope::Node => {
-                        let [loss_rate, return_rate] = [mean_up, mean_down].map(|t| 1.0 / t.secs());
-                        let nodes = (0..all).filter(|_| stream.random_bool(up)).count();
-                        (nodes as u32, State::Single { loss_rate, return_rate })
-                    }
-                }
-            }
-            Process::Replay { ref levels, start } => {
-                let entry =
-                    super::entry(start, levels[levels.len() - 1].1, &mut luck.stream(clock));
-                let next = levels.partition_point(|level| level.1 <= entry);
-                (0, State::Replay { levels, next, origin: Time::ZERO - entry })
-            }
-            Process::Fitted(ref fitted) => {
-                let streams = (luck.stream(clock), luck.stream(own.numbered(1)));
-                (0, State::Fitted(FittedCourse::new(fitted, streams.0, streams.1)))
-            }
-        };
-        Self { nodes, until: Time::ZERO, all, stream, state }
-    }
-
-    /// Moves on to what begins at `until`.
-    #[inline(always)]
-    pub fn advance(&mut self) {
-        let (now, stream) = (self.until, &mut self.stream);
-        (self.nodes, self.until) = match &mut self.state {
-            State::Whole { mean_up, mean_down } => {
-                let (nodes, mean) =
-                    if self.nodes == 0 { (self.all, mean_up) } else { (0, mean_down) };
-                (nodes, now + mean.scaled(stream.sample(Exp1)))
-            }
-            State::Single { loss_rate, return_rate } => {
-                let rates = |nodes: u32| {
-                    let loss = f64::from(nodes) * *loss_rate;
-                    (loss, loss + f64::from(self.all - nodes) * *return_rate)
-                };
-                let (loss, any) = rates(self.nodes);
-                let nodes = match now {
-                    Time::ZERO => self.nodes,
-                    _ if stream.random::<f64>() * any < loss || self.nodes == self.all => {
-                        self.nodes - 1
-                    }
-                    _ => self.nodes + 1,
-                };
-                (nodes, now + Time::from_secs(stream.sample::<f64, _>(Exp1) / rates(nodes).1))
-            }
-            State::Replay { levels: [(nodes, _)], .. } => (*nodes, Time::NEVER),
-            State::Replay { levels, next, origin } => {
-                let (nodes, until) = (levels[*next].0, *origin + levels[*next].1);
-                *next += 1;
-                if *next == levels.len() {
-                    (*next, *origin) = (0, until);
-                }
-                (nodes, until)
-            }
-            State::Fitted(course) => course.advance(now, self.all, stream),
-        };
     }
 }

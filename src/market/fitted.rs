@@ -98,7 +98,7 @@ impl Fitted {
     }
 }
 
-pub(super) struct FittedCourse<'a> {
+pub(super) struct FittedSpells<'a> {
     fitted: &'a Fitted,
     clock: Stream,
     /// The luck of scaled risk, apart so that the recorded part is the same at any risk.
@@ -113,7 +113,7 @@ pub(super) struct FittedCourse<'a> {
     extra: (u32, Time, Time),
 }
 
-impl<'a> FittedCourse<'a> {
+impl<'a> FittedSpells<'a> {
     pub fn new(fitted: &'a Fitted, clock: Stream, scaling: Stream) -> Self {
         let zero = Time::ZERO;
         Self {
@@ -130,8 +130,7 @@ impl<'a> FittedCourse<'a> {
     }
 
     /// The nodes from `now`, which is the end of the last answer, and until when.
-    #[inline(never)]
-    pub fn advance(&mut self, now: Time, all: u32, stream: &mut Stream) -> (u32, Time) {
+    pub fn next(&mut self, now: Time, all: u32, stream: &mut Stream) -> (u32, Time) {
         if now >= self.spell.1 {
             self.spell = self.next_spell(now, all, stream);
         }

@@ -2,22 +2,26 @@
 
 mod billing;
 mod capacity;
+mod course;
 mod fitted;
 mod offer;
 mod price;
 mod profile;
 mod provider;
+mod spells;
 mod supply;
 mod trace;
 
 pub use billing::{Billing, Overrun, Reservation};
 pub use capacity::{Capacity, Process, Scope, Zone};
+pub use course::Growth;
 pub use fitted::Fitted;
 pub use offer::{Offer, Status, Tier, USD_PER_HOUR};
 pub use price::{Price, PriceHistory, PricePath, Reversion};
 pub use profile::{MAX_ZONES, Profile, Stretch, ZoneProfile};
 pub use provider::{Need, Provider, Quote};
-pub use supply::{Growth, MAX_EVENTS, Spot, Supply};
+pub use spells::Spell;
+pub use supply::{MAX_EVENTS, Spot, Supply};
 pub use trace::Trace;
 
 use rand::RngExt;

@@ -155,6 +155,7 @@ impl Price {
 }
 
 /// One trial's prices, drawn as far as they are asked for.
+#[derive(Clone)]
 pub struct PricePath<'a> {
     price: &'a Price,
     stream: Stream,
@@ -221,13 +222,8 @@ impl<'a> PricePath<'a> {
     }
 
     /// The mean price from one moment to another.
-    #[inline]
-    pub fn mean(&mut self, from: Time, to: Time) -> f64 {
-        if let Price::Constant(price) = self.price { *price } else { self.moving_mean(from, to) }
-    }
-
     #[inline(never)]
-    fn moving_mean(&mut self, from: Time, to: Time) -> f64 {
+    pub fn mean(&mut self, from: Time, to: Time) -> f64 {
         let (mut now, mut sum) = (from, 0.0);
         loop {
             let (price, until) = self.at(now);

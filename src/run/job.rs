@@ -3,9 +3,10 @@
 use super::failures::Hazards;
 use super::ledger::{Bucket, Charge, Ledger, Meter};
 use super::policy::{Lease, Move, Policy};
-use super::rhythm::Rhythm;
+use super::rhythm::{Progress, Rhythm};
 use super::{Fortune, Run};
-use crate::market::{Billing, MAX_EVENTS, PricePath, Supply};
+use crate::luck::Luck;
+use crate::market::{Billing, MAX_EVENTS, Price, Supply};
 use crate::units::Time;
 
 /// The deadline policy keeps this many standard deviations of lost time in hand for failures.
@@ -13,6 +14,7 @@ const RESERVE_SDS: f64 = 3.0;
 /// An elastic job shrinks around a failed node only if that is away for this many restarts.
 const RESTARTS_WORTH_SHRINKING: i64 = 3;
 
+/// It owns what it reads in each attempt, so that all of that lies in one stack frame.
 pub(super) struct Job<'a> {
     pub run: &'a Run,
     pub now: Time,
@@ -20,38 +22,27 @@ pub(super) struct Job<'a> {
     pub zone: Option<usize>,
     pub waiting_since: Time,
     pub preemptions: u32,
+    /// The fewest nodes that it runs on.
+    pub least: u32,
     step: Time,
-    fortune: Fortune,
     horizon: Time,
     /// How long the next start takes.
     start: Time,
     /// Steps that survive a failure, and steps that survive the loss of the nodes.
     done: i64,
     safe: i64,
-    /// The rhythm, for a size and for whether the nodes are spot.
+    /// The rhythm, with the size and the kind of nodes that it is for.
     rhythm: Rhythm,
     rhythm_for: (usize, bool),
+    /// The size of its lease, and what that costs unless the price moves.
+    leased: usize,
+    meter: Meter,
+    price_moves: bool,
     hazards: Hazards<'a>,
     has_billing_rules: bool,
     /// When each failed node is back, in order.
     returns: Vec<Time>,
-    ledger: &'a mut Ledger,
-}
-
-/// The nodes of a lease, and their price.
-struct Rent<'a, 'b> {
-    nodes: u32,
-    /// On spot.
-    prices: Option<&'b mut PricePath<'a>>,
-    firm_price: f64,
-}
-
-impl Rent<'_, '_> {
-    #[inline(always)]
-    fn meter(&mut self, from: Time, to: Time) -> Meter {
-        let price = self.prices.as_mut().map_or(self.firm_price, |prices| prices.mean(from, to));
-        Meter::new(self.nodes, price)
-    }
+    ledger: Ledger,
 }
 
 /// How an attempt ended.
@@ -63,14 +54,31 @@ enum End {
     Stopped,
 }
 
+/// Does the job once, and says in the ledger whether it finished.
+#[inline(never)]
+pub(super) fn simulate(
+    run: &Run,
+    step: Time,
+    policy: Policy,
+    fortune: Fortune,
+    horizon: Time,
+    ledger: Ledger,
+) -> Ledger {
+    let mut job = Job::new(run, step, fortune.failures, horizon, ledger);
+    let finished = match &run.spot {
+        Some(spot) => job
+            .run_on_spot(policy, &mut Supply::new(spot, fortune.capacity, fortune.price, horizon)),
+        None => job.run_on_firm(),
+    };
+    job.ledger.flush();
+    job.ledger.trial.preemptions += job.preemptions;
+    job.ledger.trial.finished = finished;
+    job.ledger
+}
+
 impl<'a> Job<'a> {
-    pub fn new(
-        run: &'a Run,
-        step: Time,
-        fortune: Fortune,
-        horizon: Time,
-        ledger: &'a mut Ledger,
-    ) -> Self {
+    #[inline(always)]
+    fn new(run: &'a Run, step: Time, luck: Luck, horizon: Time, ledger: Ledger) -> Self {
         let rhythm_for = (0, run.spot.is_some());
         Self {
             run,
@@ -78,15 +86,18 @@ impl<'a> Job<'a> {
             zone: None,
             waiting_since: Time::ZERO,
             preemptions: 0,
+            least: run.sizes[run.sizes.len() - 1].nodes,
             step,
-            fortune,
             horizon,
             start: run.startup,
             done: 0,
             safe: 0,
             rhythm: rhythm(run, step, rhythm_for),
             rhythm_for,
-            hazards: Hazards::new(&run.failures, run.nodes(), fortune.failures),
+            leased: 0,
+            meter: Meter::new(0, 0.0),
+            price_moves: false,
+            hazards: Hazards::new(&run.failures, run.nodes(), luck),
             has_billing_rules: run.tariff.billing != Billing::default(),
             returns: Vec::new(),
             ledger,
@@ -94,36 +105,32 @@ impl<'a> Job<'a> {
     }
 
     /// Whether the job finishes.
-    pub fn run(mut self, policy: Policy) -> bool {
-        let Fortune { capacity, price, .. } = self.fortune;
-        let mut supply =
-            self.run.spot.as_ref().map(|spot| Supply::new(spot, capacity, price, self.horizon));
-        let events = |supply: &Option<Supply>| supply.as_ref().map_or(0, |supply| supply.events);
-        let mut finished = false;
-        while !finished && self.goes_on() && events(&supply) < MAX_EVENTS {
-            let next = match &mut supply {
-                Some(supply) => policy.decide(&self, supply),
-                None => Move::FIRM,
-            };
-            match next {
-                Move::Wait { until, held } => {
-                    let until = until.clamp(self.now, self.horizon);
-                    match supply.as_mut().filter(|_| held > 0) {
-                        Some(supply) => {
-                            let meter = Meter::new(held, supply.prices.mean(self.now, until));
-                            self.ledger.book([(Bucket::Waiting, until - self.now)], meter);
-                        }
-                        None => self.ledger.book_free_wait(until - self.now),
-                    }
-                    self.now = until;
-                }
-                Move::Hold(lease) => finished = self.hold(lease, &mut supply),
+    #[inline(always)]
+    fn run_on_spot(&mut self, policy: Policy, supply: &mut Supply) -> bool {
+        let finished = loop {
+            if !self.goes_on() {
+                break false;
             }
-        }
-        self.ledger.flush();
-        self.ledger.trial.preemptions += self.preemptions;
-        self.ledger.trial.events += events(&supply);
-        finished
+            match policy.decide(self, supply) {
+                Move::Hold(lease) if self.hold(lease, Some(supply)) => break true,
+                Move::Hold(_) => {}
+                Move::Wait { .. } if supply.events() >= MAX_EVENTS => break false,
+                Move::Wait { until, held } => self.wait(until, held, supply),
+                Move::Firm => {
+                    let (left, finished) = (self.now, self.run_on_firm());
+                    self.ledger.trial.off_spot += self.now - left;
+                    break finished;
+                }
+            }
+        };
+        self.ledger.trial.events += supply.events();
+        finished && supply.events() < MAX_EVENTS
+    }
+
+    #[inline(never)]
+    fn run_on_firm(&mut self) -> bool {
+        self.move_to(&Lease::FIRM, None);
+        self.goes_on() && self.hold(Lease::FIRM, None)
     }
 
     #[inline(always)]
@@ -131,108 +138,160 @@ impl<'a> Job<'a> {
         self.now < self.horizon && self.ledger.trial.events < MAX_EVENTS
     }
 
+    #[inline(never)]
+    fn wait(&mut self, until: Time, held: u32, supply: &mut Supply) {
+        let until = until.clamp(self.now, self.horizon);
+        if held > 0 {
+            let meter = Meter::new(held, supply.prices.mean(self.now, until));
+            self.ledger.book([(Bucket::Waiting, until - self.now)], meter);
+        } else {
+            self.ledger.book_free_wait(until - self.now);
+        }
+        self.now = until;
+    }
+
     /// Runs on a lease's nodes until they go, and says whether the job finished.
     #[inline(always)]
-    fn hold(&mut self, lease: Lease, supply: &mut Option<Supply<'a>>) -> bool {
-        if let (Some(from), Some(to), Some(supply)) = (self.zone, lease.zone, &supply)
-            && from != to
-            && supply.zone(from).region != supply.zone(to).region
-            && self.safe > 0
-        {
-            self.start += self.run.region_change;
-            self.ledger.trial.charges[Charge::Egress] += self.run.tariff.egress_usd;
-        }
+    fn hold(&mut self, lease: Lease, mut supply: Option<&mut Supply>) -> bool {
         if lease.from > self.now {
             self.ledger.book_free_wait(lease.from - self.now);
+            self.now = lease.from;
         }
-        (self.zone, self.now) = (lease.zone, self.now.max(lease.from));
-        let (run, began) = (self.run, self.now);
-        let nodes = run.sizes[lease.size].nodes + run.failures.spares;
-        self.ledger.enter(|| Some(supply.as_ref()?.zone(lease.zone?).name.clone()));
-        let prices = supply.as_mut().filter(|_| lease.zone.is_some()).map(|it| &mut it.prices);
-        let mut rent = Rent { nodes, prices, firm_price: run.tariff.usd_per_node_hour };
-        let (mut part, last) = (lease, lease.until.min(self.horizon));
-        let end = loop {
-            let end = self.attempt(part, &mut rent);
-            if self.now >= last || end == End::Finished || !self.goes_on() {
-                break end;
-            }
-            let (size, until) = self.mend(lease.size, lease.until, end == End::Failed, &mut rent);
-            part =
-                Lease { size, until, preempted: lease.preempted && until == lease.until, ..lease };
-            if self.now >= last {
-                break end;
-            }
-        };
-        let finished = end == End::Finished;
-        let preempted = lease.preempted && self.now == lease.until && !finished;
+        if (lease.zone, lease.size) != (self.zone, self.leased) {
+            self.move_to(&{ lease }, supply.as_deref());
+        }
+        let (began, last) = (self.now, lease.until.min(self.horizon));
+        let mut end = self.attempt(lease.until, lease.preempted, &mut supply);
+        if self.now < last && end != End::Finished {
+            end = self.persist(lease, end, &mut supply);
+        }
+        let preempted = lease.preempted && self.now == lease.until && end != End::Finished;
         if preempted {
             // A job that is under repair has nothing left to lose.
             self.preemptions += u32::from(end == End::Stopped);
             self.ledger.note("preempted");
         }
         if self.has_billing_rules {
-            let mut meter = rent.meter(began, self.now);
-            let holding = supply.as_mut().filter(|it| preempted && it.spot.capacity.holds_rest);
-            let kept = holding.zip(lease.zone).map(|(it, zone)| it.available(zone, self.now).0);
-            if let Some(kept) = kept {
-                meter = meter.less(kept + run.failures.spares);
-            }
-            self.settle(self.now - began, preempted && kept.is_none(), meter);
+            self.settle(began, preempted, &mut supply);
         }
         if self.done > self.safe {
             self.roll_back_to(self.safe);
         }
-        self.returns.clear();
         self.waiting_since = self.now;
-        finished
+        end == End::Finished
     }
 
-    /// Starts and trains until something ends that.
-    #[inline(always)]
-    fn attempt(&mut self, lease: Lease, rent: &mut Rent) -> End {
-        if self.rhythm_for != (lease.size, lease.zone.is_some()) {
-            self.rhythm_for = (lease.size, lease.zone.is_some());
+    /// Mends the job and starts it again, for as long as its lease lasts.
+    #[inline(never)]
+    fn persist(&mut self, lease: Lease, mut end: End, supply: &mut Option<&mut Supply>) -> End {
+        let last = lease.until.min(self.horizon);
+        while self.now < last && end != End::Finished && self.goes_on() {
+            let (size, until) = self.mend(lease.until, end == End::Failed, supply);
+            if self.now < last {
+                self.resize(size);
+                end = self.attempt(until, lease.preempted && until == lease.until, supply);
+            }
+        }
+        // What only its failed nodes had saved goes with them.
+        self.roll_back_to(self.safe);
+        self.resize(self.leased);
+        self.returns.clear();
+        end
+    }
+
+    /// Another zone or size, or firm nodes. A checkpoint has to follow the job to another region.
+    #[inline(never)]
+    fn move_to(&mut self, lease: &Lease, supply: Option<&Supply>) {
+        let run = self.run;
+        let [from, to] = [self.zone, lease.zone].map(|zone| Some(supply?.zone(zone?)));
+        if from.zip(to).is_some_and(|(from, to)| from.region != to.region) && self.safe > 0 {
+            self.start += run.region_change;
+            self.ledger.trial.charges[Charge::Egress] += run.tariff.egress_usd;
+        }
+        self.ledger.enter(to.map(|zone| &*zone.name));
+        let price = match supply.map(|supply| &supply.spot.price) {
+            None => Some(run.tariff.usd_per_node_hour),
+            Some(Price::Constant(price)) => Some(*price),
+            Some(_) => None,
+        };
+        let nodes = run.sizes[lease.size].nodes + run.failures.spares;
+        (self.meter, self.price_moves) = (Meter::new(nodes, price.unwrap_or(0.0)), price.is_none());
+        (self.zone, self.leased) = (lease.zone, lease.size);
+        self.resize(lease.size);
+    }
+
+    fn resize(&mut self, size: usize) {
+        if self.rhythm_for != (size, self.zone.is_some()) {
+            self.rhythm_for = (size, self.zone.is_some());
             self.rhythm = rhythm(self.run, self.step, self.rhythm_for);
         }
-        let (rhythm, began, last) = (&self.rhythm, self.now, lease.until.min(self.horizon));
-        let stop = began + (last - began).min(self.hazards.healthy_for());
-        let training_from = stop.min(began + self.start);
-        let lead = match lease.preempted {
+    }
+
+    /// What the lease costs from now until then.
+    #[inline(always)]
+    fn meter(&self, from: Time, to: Time, supply: &mut Option<&mut Supply>) -> Meter {
+        match supply {
+            Some(supply) if self.price_moves => {
+                Meter::new(self.meter.nodes, supply.prices.mean(from, to))
+            }
+            _ => self.meter,
+        }
+    }
+
+    /// Starts and trains until something ends that, at the latest at `until`.
+    #[inline(always)]
+    fn attempt(&mut self, until: Time, preempted: bool, supply: &mut Option<&mut Supply>) -> End {
+        let (rhythm, began) = (&self.rhythm, self.now);
+        // From here on, times count from `began`.
+        let lease = until.min(self.horizon) - began;
+        let stop = lease.min(self.hazards.healthy_for());
+        let starting = stop.min(self.start);
+        let lead = match preempted {
             true => self.run.notice,
-            false => (lease.until < Time::NEVER).then(|| rhythm.wind_down()),
+            false => (until < Time::NEVER).then(|| rhythm.wind_down()),
         };
-        let warned = lead.map(|lead| lease.until - lead).filter(|&warned| warned < stop);
-        let warning = warned.map(|warned| (warned - training_from).max(Time::ZERO));
-        let progress = rhythm.progress(self.done, self.safe, stop - training_from, warning);
-        let (work, at_rest) = (progress.work, progress.at_rest && began + self.start <= stop);
-        (self.done, self.safe) =
-            (self.done + work.steps, progress.safe.min(self.done + work.steps));
-        let upload = if at_rest { rhythm.upload } else { Time::ZERO };
-        let worked = training_from + rhythm.duration(work) + upload;
-        let (until, rest, end) = match at_rest {
-            true if self.done == rhythm.steps => (worked, Bucket::Idle, End::Finished),
-            true => (last, Bucket::Idle, End::Stopped),
-            false => (stop, Bucket::Lost, if stop < last { End::Failed } else { End::Stopped }),
-        };
+        let warned = lead.map(|lead| until - lead - began).filter(|&warned| warned < stop);
+        let warning = warned.map(|warned| (warned - starting).max(Time::ZERO));
+        let Progress { work, safe, at_rest } =
+            rhythm.progress(self.done, self.safe, stop - starting, warning);
+        self.done += work.steps;
+        self.safe = safe.min(self.done);
+        let (training, mut saving) = (rhythm.step * work.steps, rhythm.pause * work.saves);
+        let mut worked = starting + training + work.evaluating + saving;
+        let (mut held, mut ran, mut rest) = (stop, stop, Bucket::Lost);
+        let mut end = if stop < lease { End::Failed } else { End::Stopped };
+        if at_rest && self.start <= stop {
+            std::hint::cold_path();
+            (saving, worked) = (saving + rhythm.upload, worked + rhythm.upload);
+            (ran, rest) = (worked, Bucket::Idle);
+            (held, end) = if self.done == rhythm.steps {
+                (worked, End::Finished)
+            } else {
+                (lease, End::Stopped)
+            };
+        }
         let intervals = [
-            (Bucket::Starting, training_from - began),
-            (Bucket::Training, rhythm.step * work.steps),
+            (Bucket::Starting, starting),
+            (Bucket::Training, training),
             (Bucket::Evaluating, work.evaluating),
-            (Bucket::Checkpoint, rhythm.pause * work.saves + upload),
-            (rest, until - worked),
+            (Bucket::Checkpoint, saving),
+            (rest, held - worked),
         ];
-        self.ledger.book(intervals, rent.meter(began, until));
+        (self.now, self.start) = (began + held, self.run.restart);
+        self.hazards.ran(ran);
         self.ledger.trial.events += 1;
-        self.hazards.ran(if at_rest { worked } else { until } - began);
-        (self.now, self.start) = (until, self.run.restart);
+        self.ledger.book(intervals, self.meter(began, self.now, supply));
         end
     }
 
     /// Waits until the job can start again on a lease. Gives the size that it then runs at, and until when.
-    #[inline(never)]
-    fn mend(&mut self, size: usize, until: Time, failed: bool, rent: &mut Rent) -> (usize, Time) {
-        let (run, mut ready) = (self.run, self.now);
+    fn mend(
+        &mut self,
+        until: Time,
+        failed: bool,
+        supply: &mut Option<&mut Supply>,
+    ) -> (usize, Time) {
+        let (run, size, mut ready) = (self.run, self.leased, self.now);
         if failed {
             let fault = self.hazards.strike();
             self.ledger.trial.failures += 1;
@@ -255,7 +314,7 @@ impl<'a> Job<'a> {
             }
         }
         let ready = ready.min(until).min(self.horizon);
-        self.ledger.book([(Bucket::Repair, ready - self.now)], rent.meter(self.now, ready));
+        self.ledger.book([(Bucket::Repair, ready - self.now)], self.meter(self.now, ready, supply));
         self.now = ready;
         part
     }
@@ -268,11 +327,19 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Applies the provider's rules to nodes that were `held` and are now gone.
-    fn settle(&mut self, held: Time, preempted: bool, meter: Meter) {
+    /// Applies the provider's rules to the nodes that were held since `began` and are now gone.
+    #[inline(never)]
+    fn settle(&mut self, began: Time, preempted: bool, supply: &mut Option<&mut Supply>) {
+        let (held, mut meter) = (self.now - began, self.meter(began, self.now, supply));
+        let holding = supply.as_mut().filter(|it| preempted && it.spot.capacity.holds_rest);
+        let kept =
+            holding.zip(self.zone).map(|(it, zone)| it.course(zone).available(self.now).nodes);
+        if let Some(kept) = kept {
+            meter = meter.less(kept + self.run.failures.spares);
+        }
         let (billing, charges) = (self.run.tariff.billing, &mut self.ledger.trial.charges);
         let mut rounding = meter.usd(billing.billed(held) - held);
-        if preempted && held < billing.free_if_preempted_within {
+        if preempted && kept.is_none() && held < billing.free_if_preempted_within {
             // Only one node is known to have been taken. The job lets the others go, and pays.
             let one = 1.0 / f64::from(meter.nodes);
             charges[Charge::Refund] -= one * meter.usd(held);

@@ -103,6 +103,8 @@ pub struct Trial {
     pub preemptions: u32,
     /// Failures of nodes and racks, hangs, loss spikes and setbacks.
     pub failures: u32,
+    /// The time on on-demand nodes, after the job left spot.
+    pub off_spot: Time,
     /// The events that were simulated.
     pub events: u32,
 }
@@ -233,10 +235,9 @@ impl Ledger {
     }
 
     /// Says where the job runs from now on.
-    #[inline(always)]
-    pub fn enter(&mut self, zone: impl FnOnce() -> Option<String>) {
+    pub fn enter(&mut self, zone: Option<&str>) {
         if let Some(log) = &mut self.log {
-            log.zone = zone();
+            log.zone = zone.map(Into::into);
         }
     }
 

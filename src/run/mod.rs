@@ -14,12 +14,11 @@ pub use ledger::{Bucket, Charge, Event, Trial};
 pub use policy::Policy;
 pub use rhythm::{Evaluation, Saving};
 
-use job::Job;
 use ledger::Ledger;
 use rhythm::Rhythm;
 
 use crate::luck::Luck;
-use crate::market::{Billing, MAX_EVENTS, Overrun, Reservation, Spot};
+use crate::market::{Billing, Overrun, Reservation, Spot};
 use crate::units::Time;
 
 /// Everything that a trial needs, apart from its luck and its step time.
@@ -117,7 +116,7 @@ impl Run {
     fn simulate(&self, step: Time, fortune: Fortune, mut ledger: Ledger) -> (Trial, Vec<Event>) {
         let stop = self.tariff.commitment.filter(|held| held.rules.overrun == Overrun::Stop);
         let horizon = stop.map_or(self.horizon, |held| held.term.min(self.horizon));
-        ledger.trial.finished = (0..self.repeats).all(|repeat| {
+        for repeat in 0..self.repeats {
             let (spent, left) = (ledger.trial.wall_clock(), self.repeats - repeat);
             let luck = |luck: Luck| luck.numbered(repeat.into());
             let fortune = Fortune {
@@ -126,9 +125,11 @@ impl Run {
                 failures: luck(fortune.failures),
             };
             let policy = self.policy.for_repeat(spent, left);
-            ledger.trial.events < MAX_EVENTS
-                && Job::new(self, step, fortune, horizon - spent, &mut ledger).run(policy)
-        });
+            ledger = job::simulate(self, step, policy, fortune, horizon - spent, ledger);
+            if !ledger.trial.finished {
+                break;
+            }
+        }
         self.tariff.close(&mut ledger.trial, self.nodes() + self.failures.spares);
         ledger.close()
     }

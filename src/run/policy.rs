@@ -1,7 +1,7 @@
 //! Recovery policies: where a job that has no nodes runs next.
 
 use super::job::Job;
-use crate::market::{Growth, Supply};
+use crate::market::{Growth, Spell, Supply};
 use crate::units::Time;
 
 /// An elastic job stays this many restarts at one size before it stops to grow.
@@ -27,6 +27,8 @@ pub(super) enum Move {
         held: u32,
     },
     Hold(Lease),
+    /// Firm nodes, for the rest of the job.
+    Firm,
 }
 
 /// A stretch of holding nodes.
@@ -43,14 +45,9 @@ pub(super) struct Lease {
     pub preempted: bool,
 }
 
-impl Move {
-    pub const FIRM: Self = Self::Hold(Lease {
-        zone: None,
-        size: 0,
-        from: Time::ZERO,
-        until: Time::NEVER,
-        preempted: false,
-    });
+impl Lease {
+    pub const FIRM: Self =
+        Self { zone: None, size: 0, from: Time::ZERO, until: Time::NEVER, preempted: false };
 }
 
 impl Policy {
@@ -70,7 +67,7 @@ impl Policy {
         let (give_up, leave) = match self {
             Self::Wait | Self::Failover => (Time::NEVER, Time::NEVER),
             Self::Fallback { after_preemptions, .. } if job.preemptions >= after_preemptions => {
-                return Move::FIRM;
+                return Move::Firm;
             }
             Self::Fallback { max_wait, .. } => {
                 (job.waiting_since + max_wait.max(Time::from_nanos(1)), Time::NEVER)
@@ -78,10 +75,9 @@ impl Policy {
             Self::Deadline(deadline) => job.leeway(deadline),
         };
         if job.now >= give_up {
-            return Move::FIRM;
+            return Move::Firm;
         }
-        let (sizes, now) = (&job.run.sizes, job.now);
-        let least = sizes[sizes.len() - 1].nodes;
+        let (sizes, least, now) = (&job.run.sizes, job.least, job.now);
         let zone = match job.zone {
             Some(zone) if self != Self::Failover => zone,
             home => match find_zone(supply, home, least, now) {
@@ -92,18 +88,21 @@ impl Policy {
             },
         };
         // A wait that is free, and that changes no decision, needs no question of its own.
-        let patience =
-            if leave == Time::NEVER && !supply.spot.capacity.holds_rest { give_up } else { now };
-        let (from, nodes, until) = supply.first_with(zone, least, now, patience);
+        let holds_rest = supply.spot.capacity.holds_rest;
+        let patience = if leave == Time::NEVER && !holds_rest { give_up } else { now };
+        let course = supply.course(zone);
+        let (from, Spell { nodes, until }) = course.first_with(least, now, patience);
         let Some(size) = sizes.iter().position(|size| size.nodes <= nodes) else {
-            let held = if supply.spot.capacity.holds_rest { nodes } else { 0 };
-            return Move::Wait { until: until.min(give_up), held };
+            return Move::Wait {
+                until: until.min(give_up),
+                held: if holds_rest { nodes } else { 0 },
+            };
         };
         let growth = size.checked_sub(1).map(|larger| Growth {
             nodes: sizes[larger].nodes,
             not_before: from + job.settling_time() * RESTARTS_BEFORE_GROWING,
         });
-        let (until, preempted) = supply.hold(zone, sizes[size].nodes, leave, growth);
+        let (until, preempted) = course.hold(sizes[size].nodes, leave, growth);
         Move::Hold(Lease { zone: Some(zone), size, from, until, preempted })
     }
 }
@@ -124,9 +123,9 @@ fn find_zone(
                     + u8::from(supply.zone(home).region != supply.zone(zone).region)
             };
             if home.map_or(0, away) == distance {
-                match supply.available(zone, now) {
-                    (found, _) if found >= nodes => return Ok(zone),
-                    (_, until) => again = again.min(until),
+                match supply.course(zone).available(now) {
+                    spell if spell.nodes >= nodes => return Ok(zone),
+                    spell => again = again.min(spell.until),
                 }
             }
         }

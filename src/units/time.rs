@@ -104,8 +104,9 @@ impl Sub for Time {
 
 impl Mul<i64> for Time {
     type Output = Self;
+    #[inline]
     fn mul(self, times: i64) -> Self {
-        Self(self.0.saturating_mul(times))
+        self.0.checked_mul(times).map_or_else(|| Self::overflow((self.0 > 0) == (times > 0)), Self)
     }
 }
 

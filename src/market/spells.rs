@@ -1,0 +1,147 @@
+//! The spells of one zone's capacity, drawn from its process.
+
+use rand::RngExt;
+use rand_distr::{Distribution, Exp1};
+
+use super::capacity::{Process, Scope};
+use super::fitted::FittedSpells;
+use crate::luck::{Cause, Luck, Stream};
+use crate::units::Time;
+
+/// Spells are drawn ahead, up to this many at once, so that a job does not wait for each draw.
+pub(super) const AHEAD: usize = 32;
+
+/// The zone has `nodes` until `until`, and may have as many after that.
+#[derive(Clone, Copy, Default)]
+pub struct Spell {
+    pub nodes: u32,
+    pub until: Time,
+}
+
+pub(super) struct Spells<'a> {
+    all: u32,
+    last: Spell,
+    stream: Stream,
+    state: State<'a>,
+}
+
+enum State<'a> {
+    Whole {
+        mean_up: Time,
+        mean_down: Time,
+    },
+    Single {
+        loss_rate: f64,
+        return_rate: f64,
+    },
+    /// The next level, and the trial's time at which this pass through the recording began.
+    Replay {
+        levels: &'a [(u32, Time)],
+        next: usize,
+        origin: Time,
+    },
+    Fitted(FittedSpells<'a>),
+}
+
+impl<'a> Spells<'a> {
+    /// Stands just before a random moment of the process. Zones with one `clock` cause enter their
+    /// recordings at the same point.
+    pub fn new(process: &'a Process, all: u32, luck: Luck, clock: Cause, own: Cause) -> Self {
+        let mut stream = luck.stream(own);
+        let (nodes, state) = match *process {
+            Process::Poisson { mean_up, mean_down, scope } => {
+                let up = mean_up.secs() / (mean_up.secs() + mean_down.secs());
+                match scope {
+                    // The first draw flips this.
+                    Scope::Cluster => {
+                        let nodes = if stream.random_bool(up) { 0 } else { all };
+                        (nodes, State::Whole { mean_up, mean_down })
+                    }
+                    Scope::Node => {
+                        let [loss_rate, return_rate] = [mean_up, mean_down].map(|t| 1.0 / t.secs());
+                        let nodes = (0..all).filter(|_| stream.random_bool(up)).count();
+                        (nodes as u32, State::Single { loss_rate, return_rate })
+                    }
+                }
+            }
+            Process::Replay { ref levels, start } => {
+                let entry =
+                    super::entry(start, levels[levels.len() - 1].1, &mut luck.stream(clock));
+                let next = levels.partition_point(|level| level.1 <= entry);
+                (0, State::Replay { levels, next, origin: Time::ZERO - entry })
+            }
+            Process::Fitted(ref fitted) => {
+                let streams = (luck.stream(clock), luck.stream(own.numbered(1)));
+                (0, State::Fitted(FittedSpells::new(fitted, streams.0, streams.1)))
+            }
+        };
+        Self { all, last: Spell { nodes, until: Time::ZERO }, stream, state }
+    }
+
+    /// Fills `spells` with those that come next, which are [`AHEAD`] at most.
+    #[inline(never)]
+    pub fn draw(&mut self, spells: &mut [Spell]) {
+        let (all, last, stream) = (self.all, &mut self.last, &mut self.stream);
+        match &mut self.state {
+            &mut State::Whole { mean_up, mean_down } => {
+                let mut lengths = [0.0; AHEAD];
+                draw_exponentials(stream, &mut lengths[..spells.len()]);
+                let [up, down] = [mean_up, mean_down].map(|mean| mean.nanos() as f64);
+                let mut before = *last;
+                for (spell, length) in spells.iter_mut().zip(lengths) {
+                    let (nodes, mean) = if before.nodes == 0 { (all, up) } else { (0, down) };
+                    let length = Time::from_nanos((mean * length + 0.5) as i64);
+                    *spell = Spell { nodes, until: before.until + length };
+                    before = *spell;
+                }
+                *last = before;
+            }
+            &mut State::Single { loss_rate, return_rate } => fill(spells, last, |last| {
+                let rates = |nodes: u32| {
+                    let loss = f64::from(nodes) * loss_rate;
+                    (loss, loss + f64::from(all - nodes) * return_rate)
+                };
+                let (loss, any) = rates(last.nodes);
+                let nodes = match last.until {
+                    Time::ZERO => last.nodes,
+                    _ if stream.random::<f64>() * any < loss || last.nodes == all => last.nodes - 1,
+                    _ => last.nodes + 1,
+                };
+                let length = Time::from_secs(stream.sample::<f64, _>(Exp1) / rates(nodes).1);
+                Spell { nodes, until: last.until + length }
+            }),
+            State::Replay { levels: [(nodes, _)], .. } => {
+                spells.fill(Spell { nodes: *nodes, until: Time::NEVER });
+            }
+            State::Replay { levels, next, origin } => fill(spells, last, |_| {
+                let (nodes, until) = (levels[*next].0, *origin + levels[*next].1);
+                *next += 1;
+                if *next == levels.len() {
+                    (*next, *origin) = (0, until);
+                }
+                Spell { nodes, until }
+            }),
+            State::Fitted(fitted) => fill(spells, last, |last| {
+                let (nodes, until) = fitted.next(last.until, all, stream);
+                Spell { nodes, until }
+            }),
+        }
+    }
+}
+
+/// Fills `spells` with those that follow `last`.
+#[inline(always)]
+fn fill(spells: &mut [Spell], last: &mut Spell, mut after: impl FnMut(Spell) -> Spell) {
+    *last = spells.iter_mut().fold(*last, |before, spell| {
+        *spell = after(before);
+        *spell
+    });
+}
+
+/// On its own, this loop keeps the stream in registers.
+#[inline(never)]
+fn draw_exponentials(stream: &mut Stream, draws: &mut [f64]) {
+    let mut own = stream.clone();
+    draws.fill_with(|| Exp1.sample(&mut own));
+    *stream = own;
+}
