@@ -129,8 +129,9 @@ impl Fabric {
         self.served[link]
     }
 
-    pub fn has_shared_links(&self) -> bool {
-        self.served.values().any(|&ranks| ranks > 1)
+    /// How many ranks each kind of link serves that serves several.
+    pub fn shared_link_sizes(&self) -> impl Iterator<Item = u32> {
+        self.served.into_values().filter(|&ranks| ranks > 1)
     }
 
     /// The sizes of all units that ranks are packed into.

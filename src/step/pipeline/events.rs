@@ -5,12 +5,12 @@ use rustc_hash::FxHashMap;
 
 use super::passes;
 use crate::constants::Constant;
-use crate::network::{Link, Transfer};
+use crate::network::Transfer;
 use crate::step::blocks::Blocks;
 use crate::step::breakdown::Activity;
 use crate::step::engine::{Graph, Job, TaskId};
 use crate::step::layout::Layout;
-use crate::step::ranks::Column;
+use crate::step::ranks::{Column, Wire};
 use crate::step::schedule::{Direction, Order, Pass};
 
 #[derive(Debug, Clone, Copy)]
@@ -54,7 +54,7 @@ pub struct Events<'a> {
     places: u32,
     pub graph: Graph,
     pub labels: Vec<Label>,
-    links: FxHashMap<(Link, u32), u32>,
+    links: FxHashMap<Wire, u32>,
     ends: Vec<Ends>,
     /// The last task so far of each team and each data group, in the stage being built.
     teams: Vec<Option<TaskId>>,
@@ -223,21 +223,16 @@ impl<'a> Events<'a> {
         columns: impl Iterator<Item = &'c Column>,
         transfer: &Transfer,
     ) -> Job {
-        let (fabric, ranks) = (&self.blocks.training.fabric, &self.blocks.ranks);
-        let used = |column| {
-            transfer
-                .busy_s
-                .iter()
-                .filter(|(_, busy)| **busy > 0.0)
-                .map(move |(link, busy)| (column, link, busy))
+        let ranks = &self.blocks.ranks;
+        let loads = |column| {
+            let used = transfer.busy_s.iter().filter(|(_, busy)| **busy > 0.0);
+            used.flat_map(move |(link, busy)| {
+                ranks.loads(stage, column, link).map(move |(wire, share)| (wire, busy * share))
+            })
         };
-        let busy = columns.flat_map(used).map(|(column, link, busy): (&Column, _, _)| {
-            let (served, unnamed) = (fabric.served(link), self.links.len() as u32);
-            let id = *self
-                .links
-                .entry((link, ranks.rank(stage, column.offset) / served))
-                .or_insert(unnamed);
-            (id, busy * f64::from(column.ranks.min(served)) / f64::from(served))
+        let busy = columns.flat_map(loads).map(|(wire, seconds)| {
+            let unnamed = self.links.len() as u32;
+            (*self.links.entry(wire).or_insert(unnamed), seconds)
         });
         self.graph.flow(busy, transfer.wire_s(), transfer.latency_s)
     }
