@@ -1,8 +1,10 @@
 //! The built-in data files, and users' files of the same form.
 
+use std::any::Any;
 use std::path::Path;
+use std::sync::OnceLock;
 
-use include_dir::{Dir, include_dir};
+use include_dir::{Dir, File, include_dir};
 use serde::de::DeserializeOwned;
 
 use crate::error::Result;
@@ -13,46 +15,83 @@ static TOPOLOGY_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/topologies");
 static WORKLOAD_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/workloads");
 static MARKET_FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/markets");
 
-pub static GPUS: Shelf = Shelf { kind: "GPU", root: &TOPOLOGY_FILES, folder: "gpus" };
-pub static TOPOLOGIES: Shelf = Shelf { kind: "topology", root: &TOPOLOGY_FILES, folder: "nodes" };
-pub static MODELS: Shelf = Shelf { kind: "model", root: &WORKLOAD_FILES, folder: "models" };
-pub static STACKS: Shelf = Shelf { kind: "stack", root: &WORKLOAD_FILES, folder: "stacks" };
-pub static PROVIDERS: Shelf = Shelf { kind: "provider", root: &MARKET_FILES, folder: "providers" };
-pub static PROFILES: Shelf = Shelf { kind: "profile", root: &MARKET_FILES, folder: "profiles" };
+pub static GPUS: Shelf = Shelf::new("GPU", &TOPOLOGY_FILES, "gpus", "gpus");
+pub static TOPOLOGIES: Shelf = Shelf::new("topology", &TOPOLOGY_FILES, "nodes", "topologies");
+pub static MODELS: Shelf = Shelf::new("model", &WORKLOAD_FILES, "models", "models");
+pub static STACKS: Shelf = Shelf::new("stack", &WORKLOAD_FILES, "stacks", "stacks");
+pub static PROVIDERS: Shelf = Shelf::new("provider", &MARKET_FILES, "providers", "offers");
+pub static PROFILES: Shelf = Shelf::new("profile", &MARKET_FILES, "profiles", "profiles");
 
-/// A folder of TOML files of one kind, each named after its entry. Only what is asked for is parsed.
+/// A folder of TOML files of one kind, each named after its entry. Only what is asked for is
+/// parsed, and only once.
 pub struct Shelf {
     kind: &'static str,
+    /// What `list` calls it.
+    listed_as: &'static str,
     root: &'static Dir<'static>,
     folder: &'static str,
+    entries: OnceLock<Vec<Entry>>,
+}
+
+struct Entry {
+    name: &'static str,
+    bytes: &'static [u8],
+    /// As the type that it was first asked for in.
+    parsed: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Shelf {
-    fn entries(&self) -> impl Iterator<Item = (&'static str, &'static [u8])> {
-        let files = self.root.get_dir(self.folder).into_iter().flat_map(Dir::files);
-        files.filter_map(|file| Some((file.path().file_stem()?.to_str()?, file.contents())))
+    const fn new(
+        kind: &'static str,
+        root: &'static Dir<'static>,
+        folder: &'static str,
+        listed_as: &'static str,
+    ) -> Self {
+        Self { kind, listed_as, root, folder, entries: OnceLock::new() }
+    }
+
+    fn entries(&self) -> &[Entry] {
+        self.entries.get_or_init(|| {
+            let entry = |file: &'static File| {
+                let name = file.path().file_stem()?.to_str()?;
+                Some(Entry { name, bytes: file.contents(), parsed: OnceLock::new() })
+            };
+            let files = self.root.get_dir(self.folder).into_iter().flat_map(Dir::files);
+            files.filter_map(entry).collect()
+        })
+    }
+
+    fn entry(&self, name: &str) -> Option<&Entry> {
+        self.entries().iter().find(|entry| names::same(entry.name, name))
     }
 
     /// The built-in names, in alphabetical order.
     pub fn names(&self) -> Vec<&'static str> {
-        let mut names: Vec<_> = self.entries().map(|(name, _)| name).collect();
+        let mut names: Vec<_> = self.entries().iter().map(|entry| entry.name).collect();
         names.sort_unstable();
         names
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.entries().any(|(known, _)| names::same(known, name))
+        self.entry(name).is_some()
     }
 
     /// A built-in entry or a user's file, with the name by which it can be loaded again.
-    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Result<(String, T)> {
-        if let Some((known, bytes)) = self.entries().find(|(known, _)| names::same(known, name)) {
-            return Ok((known.into(), files::parse_toml(known, &String::from_utf8_lossy(bytes))?));
+    pub fn load<T>(&self, name: &str) -> Result<(String, T)>
+    where
+        T: DeserializeOwned + Clone + Send + Sync + 'static,
+    {
+        if let Some(entry) = self.entry(name) {
+            let parse =
+                || files::parse_toml::<T>(entry.name, &String::from_utf8_lossy(entry.bytes));
+            let parsed = entry.parsed.get_or_init(|| Box::new(parse())).downcast_ref();
+            return Ok((entry.name.into(), parsed.cloned().unwrap_or_else(parse)?));
         }
         if self.names_a_file(name) {
             return Ok((name.into(), Document::read(Path::new(name))?.parse()?));
         }
-        Err(names::unknown(self.kind, name, &self.names()))
+        let others = format!("see `runcast list {}`, or name a file of your own", self.listed_as);
+        Err(names::unknown(self.kind, name, &self.names()).or(others))
     }
 
     /// Whether `name` is meant as a path. A built-in name never is.

@@ -31,6 +31,13 @@ impl Error {
         self
     }
 
+    /// Adds another thing that the user can do.
+    #[must_use]
+    pub fn or(self, remedy: impl fmt::Display) -> Self {
+        let first = self.0.remedy.clone().map(|first| first + "\n  help: ").unwrap_or_default();
+        self.remedy(format!("{first}{remedy}"))
+    }
+
     /// Names the file, line or flag. The innermost place is the most exact, so it is kept.
     #[must_use]
     pub fn at(mut self, place: impl fmt::Display) -> Self {

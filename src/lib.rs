@@ -48,7 +48,7 @@
 
 #[doc(inline)]
 pub use self::{
-    calibration::Predictions,
+    calibration::{PredictedRows, Predictions},
     error::{Error, Result},
     report::{CsvStyle, HtmlReport},
     run::{Bucket, Charge, Trial},

@@ -15,9 +15,16 @@ pub fn same(a: &str, b: &str) -> bool {
 pub fn unknown<S: AsRef<str>>(kind: &str, given: &str, known: &[S]) -> Error {
     let given: String = given.chars().take(LONGEST_NAME).collect();
     let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
-    let lower = given.to_lowercase();
+    let letters = |name: &str| name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    let typed = letters(&given);
     let likeness = |name: &str| {
-        strsim::jaro_winkler(&lower, name) + strsim::normalized_damerau_levenshtein(&lower, name)
+        let name = letters(name);
+        // People leave out a name's beginning, as in `4090`, or add to it.
+        let shortened = typed.len() >= 3 && name.ends_with(&typed);
+        let whole = shortened || name.len() >= 4 && typed.contains(&name);
+        strsim::jaro_winkler(&typed, &name)
+            + strsim::normalized_damerau_levenshtein(&typed, &name)
+            + if whole && name.len().abs_diff(typed.len()) > 2 { 0.9 } else { 0.0 }
     };
     let nearest = known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     let remedy = match nearest {
@@ -81,6 +88,12 @@ mod tests {
     fn a_near_miss_gets_the_nearest_name() {
         let error = unknown("GPU", "H10O", &["a100", "h100", "h200"]);
         assert_eq!(error.one_line(), "unknown GPU `H10O`; did you mean `h100`?");
+    }
+
+    #[test]
+    fn part_of_a_name_finds_the_whole() {
+        let error = unknown("GPU", "3090", &["b300", "rtx-3090", "rtx-4090"]);
+        assert!(error.one_line().ends_with("`rtx-3090`?"), "{error}");
     }
 
     #[test]

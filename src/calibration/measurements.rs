@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::collectives::{self, CollectiveRow};
+use super::columns;
 use super::observation::{Observation, Subject};
 use super::runs::{self, RunRow};
+use crate::catalog::short_name;
 use crate::constants::Constants;
 use crate::error::{Error, Result, within};
 use crate::files::Table;
@@ -29,6 +31,8 @@ const ABSURD_RATIO: f64 = 20.0;
 pub struct Measurements {
     pub runs: Vec<RunRow>,
     pub collectives: Vec<CollectiveRow>,
+    /// How the files were read.
+    pub notes: Vec<String>,
 }
 
 impl Measurements {
@@ -44,7 +48,14 @@ impl Measurements {
                 add.map_err(|error| error.at(row.place()))?;
             }
         } else {
-            let table = Table::parse(name, text, &runs::REQUIRED_COLUMNS)?;
+            let table = Table::parse(name, text, &columns::REQUIRED)?;
+            let (unread, file) = (columns::unread(&table)?.join(", "), short_name(name));
+            self.notes
+                .extend((!unread.is_empty()).then(|| format!("Pilot {file}: not read: {unread}.")));
+            for column in ["seq_len", "global_batch"].into_iter().filter(|it| !table.has(it)) {
+                self.notes
+                    .push(format!("Pilot {file} states no {column}, so the default is assumed."));
+            }
             within("rows", self.runs.len() + table.rows().len(), 0..=MAX_RUNS)
                 .map_err(|e| e.at(name))?;
             for row in table.rows() {

@@ -5,12 +5,14 @@
 //! the built-in constants, and what they leave unexplained narrows the [`doubt`].
 
 mod collectives;
+mod columns;
 mod doubt;
 mod fit;
 mod measurements;
 mod observation;
 mod pilots;
 mod predict;
+mod predictions;
 mod priors;
 mod record;
 mod runs;
@@ -20,7 +22,7 @@ mod stored;
 mod validation;
 
 pub use doubt::Doubt;
-pub use predict::Predictions;
+pub use predictions::{PredictedRows, Predictions};
 pub use score::{Score, relative_error};
 pub use stored::CalibrationFile;
 pub use validation::{Fold, Judged};
@@ -55,7 +57,7 @@ pub struct Fitted {
     pub file: CalibrationFile,
     /// Left-out predictions, which only a fit from the priors has.
     pub judged: Vec<Judged>,
-    /// How logs were read.
+    /// How the files were read.
     pub notes: Vec<String>,
 }
 
@@ -74,7 +76,7 @@ impl Calibration {
 
     /// Fits the built-in constants to these files, on top of any calibrations among them.
     pub fn calibrate(files: &[PathBuf], jobs: &[Draft]) -> Result<Fitted> {
-        let pilots::Pilots { stored, measurements, notes } =
+        let pilots::Pilots { stored, measurements } =
             pilots::Pilots::read(files, jobs, &built_in()?.constants)?;
         let start = built_in()?.with(stored.clone()).constants;
         let observations = measurements.observations();
@@ -93,7 +95,7 @@ impl Calibration {
         };
         let pilots = measurements.timed_runs().map(pilot).collect::<Result<_>>()?;
         let new = CalibrationFile { constants: factors, pilots, ..CalibrationFile::default() };
-        Ok(Fitted { file: stored.with(new), judged: Vec::new(), notes })
+        Ok(Fitted { file: stored.with(new), judged: Vec::new(), notes: measurements.notes })
     }
 
     /// Fits every constant afresh, as the built-in ones were, and judges the fit on left-out runs.

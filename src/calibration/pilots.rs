@@ -21,8 +21,6 @@ pub struct Pilots {
     /// The earlier calibrations, joined.
     pub stored: CalibrationFile,
     pub measurements: Measurements,
-    /// How logs were read.
-    pub notes: Vec<String>,
 }
 
 impl Pilots {
@@ -53,7 +51,7 @@ impl Pilots {
         let measured = Measured { step_time_s: Some(log.step_time_s), ..Measured::default() };
         let run = RunRow::new(name.clone(), logged_run(&log, &jobs)?, measured, constants)?;
         let (workload, file) = (&run.training.workload, import::file_name(name));
-        self.notes.push(format!(
+        self.measurements.notes.push(format!(
             "Pilot {file} is read as {} s a step on {} with {}, for a batch of {} by {} tokens.",
             log.step_time_s,
             run.training.cluster.label(),
@@ -61,7 +59,9 @@ impl Pilots {
             workload.global_batch,
             workload.seq_len
         ));
-        self.notes.extend(log.notes.iter().map(|note| format!("Pilot {file}: {note}")));
+        self.measurements
+            .notes
+            .extend(log.notes.iter().map(|note| format!("Pilot {file}: {note}")));
         self.measurements.add_run(run)
     }
 }

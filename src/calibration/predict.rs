@@ -1,35 +1,14 @@
 //! Predictions for each row of a table, scored where the rows have measurements.
 
-use rayon::prelude::*;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
 
-use super::Calibration;
 use super::collectives::{self, CollectiveRow};
-use super::runs::{self, RunRow};
-use super::score::{Score, relative_error};
-use crate::error::{Error, Result, within};
+use super::predictions::{PredictedRows, Predictions};
+use super::runs::RunRow;
+use super::{Calibration, columns};
+use crate::error::{Error, Result};
 use crate::files::{Row, Table};
 use crate::step;
-
-const MAX_ROWS: usize = 200_000;
-
-/// The rows of a table, in order, with the predicted columns added.
-#[derive(Debug, Clone, Serialize)]
-pub struct Predictions {
-    /// The version of this form.
-    pub schema: u32,
-    /// A row that cannot be predicted keeps its place, with a `reason`.
-    pub results: Vec<Map<String, Value>>,
-    /// The error of the predicted times, by family or suite.
-    pub time_error: Option<Score>,
-    /// The share of measured step times between their P5 and P95.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub covered: Option<f64>,
-    /// The mean error of the predicted memory.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub memory_error: Option<f64>,
-}
 
 #[derive(Debug, Default, Serialize)]
 struct RunPrediction {
@@ -63,32 +42,28 @@ impl Calibration {
         text: &str,
         tick: impl Fn(usize) -> Result<()> + Sync,
     ) -> Result<Predictions> {
-        let table = Table::parse(name, text, &runs::REQUIRED_COLUMNS)?;
-        let results = extend(&table, |row| {
-            tick(table.rows().len())?;
+        let table = Table::parse(name, text, &columns::REQUIRED)?;
+        let (unread_columns, count) = (columns::unread(&table)?, table.rows().len());
+        let results = PredictedRows::new(table, |row| {
+            tick(count)?;
             let failed = |error: Error| RunPrediction {
                 reason: Some(error.one_line()),
                 ..RunPrediction::default()
             };
             Ok(self.predict_run(row).unwrap_or_else(failed))
         })?;
-        let inside = |row: &Map<String, Value>| {
-            let ratio = |column: &str| {
-                Some(
-                    row[column].as_f64()? / row["predicted_step_time_s"].as_f64()?
-                        * (1.0 + row["step_time_error"].as_f64()?),
-                )
-            };
-            Some(f64::from(u8::from(
-                ratio("predicted_p5_s")? <= 1.0 && 1.0 <= ratio("predicted_p95_s")?,
-            )))
-        };
+        let bounds = results.numbers("predicted_p5_s").zip(results.numbers("predicted_p95_s"));
+        let misses =
+            results.numbers("predicted_step_time_s").zip(results.numbers("step_time_error"));
+        let inside = bounds.zip(misses).map(|((low, high), (seconds, error))| {
+            Some(f64::from(u8::from((low?..=high?).contains(&(seconds? / (1.0 + error?))))))
+        });
         Ok(Predictions {
             schema: 1,
-            time_error: score(&results, "family", |row| row["step_time_error"].as_f64()),
-            covered: score(&results, "family", inside).map(|score| score.error),
-            memory_error: score(&results, "", |row| row["memory_error"].as_f64())
-                .map(|score| score.error),
+            time_error: results.score("family", results.numbers("step_time_error")),
+            covered: results.score("family", inside).map(|score| score.error),
+            memory_error: results.score("", results.numbers("memory_error")).map(|it| it.error),
+            unread_columns,
             results,
         })
     }
@@ -130,58 +105,22 @@ impl Calibration {
                 reason: None,
             }
         };
-        let results = extend(&Table::parse(name, text, &collectives::REQUIRED_COLUMNS)?, |row| {
+        let table = Table::parse(name, text, &collectives::REQUIRED_COLUMNS)?;
+        let results = PredictedRows::new(table, |row| {
             let failed = |error: Error| CollectivePrediction {
                 reason: Some(error.one_line()),
                 ..CollectivePrediction::default()
             };
             Ok(CollectiveRow::read(row).map_or_else(failed, predict))
         })?;
-        let time_error = score(&results, "suite", |row| row["time_error"].as_f64());
-        Ok(Predictions { schema: 1, results, time_error, covered: None, memory_error: None })
+        let time_error = results.score("suite", results.numbers("time_error"));
+        Ok(Predictions {
+            schema: 1,
+            results,
+            time_error,
+            covered: None,
+            memory_error: None,
+            unread_columns: Vec::new(),
+        })
     }
-}
-
-/// Each row's own cells, then the fields of its prediction.
-fn extend<T: Serialize>(
-    table: &Table,
-    predict: impl Fn(&Row) -> Result<T> + Sync,
-) -> Result<Vec<Map<String, Value>>> {
-    if table.rows().len() == 0 {
-        return Err(Error::new("has a header but no rows").remedy("add some").at(table.name()));
-    }
-    within("rows", table.rows().len(), 1..=MAX_ROWS).map_err(|error| error.at(table.name()))?;
-    let extended = |row: &Row| {
-        let named = table.columns.iter().zip(row.cells()).filter(|(column, _)| !column.is_empty());
-        let mut cells: Map<_, _> =
-            named.map(|(column, cell)| (column.clone(), typed(row, column, cell))).collect();
-        if let Value::Object(added) = json!(predict(row)?) {
-            cells.extend(added);
-        }
-        Ok(cells)
-    };
-    table.rows().collect::<Vec<_>>().par_iter().map(extended).collect()
-}
-
-/// A cell becomes a number only where that loses nothing, so that a label such as `007` stays.
-fn typed(row: &Row, column: &str, cell: &str) -> Value {
-    match cell.parse::<Value>() {
-        _ if cell.is_empty() => Value::Null,
-        Ok(value @ (Value::Bool(_) | Value::Number(_))) if *value.to_string() == *cell => value,
-        _ if cell.contains(',') => {
-            row.number(column).ok().flatten().map_or_else(|| cell.into(), Value::from)
-        }
-        _ => cell.into(),
-    }
-}
-
-fn score(
-    rows: &[Map<String, Value>],
-    group: &str,
-    of: impl Fn(&Map<String, Value>) -> Option<f64>,
-) -> Option<Score> {
-    let errors = rows.iter().filter_map(|row| {
-        Some((row.get(group).and_then(Value::as_str).unwrap_or("all"), of(row)?))
-    });
-    Score::of(errors.map(|(group, error)| (group, relative_error(1.0 + error, 1.0))))
 }

@@ -11,8 +11,6 @@ use crate::step::{self, LayoutRequest, Memory, Step, Training};
 use crate::units::Gbps;
 use crate::workload::{Latent, ModelKind, ModelSpec};
 
-pub const REQUIRED_COLUMNS: [&str; 3] = ["model", "gpu", "gpus"];
-
 /// What `attention = mla` stands for in a table.
 const TABLE_LATENT: Latent = Latent { query_rank: 1536, kv_rank: 512, rotary_dim: 64 };
 

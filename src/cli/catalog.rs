@@ -156,6 +156,7 @@ pub fn joined(mut first: Value, rest: &impl Serialize) -> Value {
 }
 
 #[derive(Args)]
+#[command(arg_required_else_help = true, after_help = "Example:\n  runcast list models")]
 pub struct ListCommand {
     #[arg(value_enum, ignore_case = true)]
     kind: Kind,
@@ -177,6 +178,7 @@ impl ListCommand {
 }
 
 #[derive(Args)]
+#[command(arg_required_else_help = true, after_help = "Example:\n  runcast show gpu h100")]
 pub struct ShowCommand {
     #[arg(value_enum, ignore_case = true)]
     kind: Kind,

@@ -14,7 +14,8 @@ use crate::study::{Comparison, Flags, Study};
 #[derive(Args, Serialize, Debug, Clone, Default)]
 #[command(next_help_heading = "Scenario")]
 pub struct ScenarioFlags {
-    /// A built-in model, a model file, a Hugging Face config.json, or a size such as 30B
+    /// A built-in model, a model file, a Hugging Face config.json, or a size such as 30B; several
+    /// with commas
     #[arg(long)]
     model: Option<String>,
     /// The work in tokens, such as 10B
@@ -23,16 +24,22 @@ pub struct ScenarioFlags {
     /// The work in samples, which need their length stated
     #[arg(long, allow_hyphen_values = true)]
     samples: Option<String>,
+    /// The work in optimizer steps
+    #[arg(long, allow_hyphen_values = true)]
+    steps: Option<String>,
     /// Passes over the tokens or samples
     #[arg(long, allow_hyphen_values = true)]
     epochs: Option<String>,
     /// Tokens in a sequence
     #[arg(long, allow_hyphen_values = true)]
     seq_len: Option<String>,
-    /// full, lora or qlora
+    /// Sequences or images in a step, over all GPUs
+    #[arg(long, allow_hyphen_values = true, aliases = ["batch", "global-batch-size"])]
+    global_batch: Option<String>,
+    /// full, lora or qlora; several with commas
     #[arg(long)]
     method: Option<String>,
-    /// fp32, tf32, fp16, bf16, fp8, fp8-rowwise, mxfp8 or nvfp4
+    /// fp32, tf32, fp16, bf16, fp8, fp8-rowwise, mxfp8 or nvfp4; several with commas
     #[arg(long)]
     precision: Option<String>,
     /// How many times the work it takes to reach the same quality, such as 1.1 in a low precision
@@ -41,26 +48,38 @@ pub struct ScenarioFlags {
     /// How often the job is done, one time after the other
     #[arg(long, allow_hyphen_values = true)]
     repeats: Option<String>,
-    /// The software; see `runcast list stacks`
+    /// The software; see `runcast list stacks`; several with commas
     #[arg(long)]
     stack: Option<String>,
     /// The cluster: 8xh100, 8xh100+8xh200, or 8xb200:precision=fp8 with keys of its own; several
     /// with commas
     #[arg(long, value_name = "COUNTxTOPOLOGY", value_delimiter = ',')]
     on: Vec<String>,
+    /// The kind of node alone, such as h100; several with commas
+    #[arg(long, value_delimiter = ',', visible_alias = "gpu")]
+    pub topology: Vec<String>,
+    /// The number of GPUs alone
+    #[arg(long, allow_hyphen_values = true)]
+    gpus: Option<String>,
     /// Who to rent from; several with commas
     #[arg(long, value_delimiter = ',')]
     provider: Vec<String>,
     /// on-demand, spot, reserved or owned; several with commas
     #[arg(long, value_delimiter = ',')]
     tier: Vec<String>,
+    /// On losing spot nodes: wait, failover, fallback, deadline or elastic; several with commas
+    #[arg(long, value_delimiter = ',')]
+    pub policy: Vec<String>,
+    /// Your own price, in dollars a GPU-hour
+    #[arg(long, allow_hyphen_values = true)]
+    gpu_price: Option<String>,
     /// Your own price, in dollars a node-hour
     #[arg(long, allow_hyphen_values = true)]
     price: Option<String>,
     /// The time by which it should be done, such as 10d
     #[arg(long, allow_hyphen_values = true)]
     deadline: Option<String>,
-    /// The most that it should cost, in dollars
+    /// The most that it should cost, in dollars, such as 200 or 50k
     #[arg(long, allow_hyphen_values = true)]
     budget: Option<String>,
     /// For a run in progress: the steps that it has saved

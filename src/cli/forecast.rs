@@ -12,6 +12,10 @@ use crate::step::Folding;
 use crate::study::Comparison;
 
 #[derive(Args)]
+#[command(
+    arg_required_else_help = true,
+    after_help = "Example:\n  runcast run --model llama3-8b --tokens 10B --on 8xh100"
+)]
 pub struct RunCommand {
     /// A scenario, in TOML or JSON
     scenario: Option<PathBuf>,
@@ -48,6 +52,10 @@ impl RunCommand {
 }
 
 #[derive(Args)]
+#[command(
+    arg_required_else_help = true,
+    after_help = "Example:\n  runcast step --model llama3-70b --on 64xh100"
+)]
 pub struct StepCommand {
     /// A scenario, in TOML or JSON
     scenario: Option<PathBuf>,

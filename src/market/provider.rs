@@ -56,6 +56,8 @@ pub struct Quote<'a> {
     /// Nodes paid for. Part of one is a fraction, where the provider sells that.
     pub nodes: f64,
     pub usd_per_node_hour: f64,
+    /// The regions whose mean that is.
+    pub regions: usize,
 }
 
 impl Quote<'_> {
@@ -65,26 +67,18 @@ impl Quote<'_> {
 }
 
 static BUILT_IN: LazyLock<Result<Vec<Provider>>> =
-    LazyLock::new(|| catalog::PROVIDERS.names().into_iter().map(Provider::read).collect());
+    LazyLock::new(|| catalog::PROVIDERS.names().into_iter().map(Provider::load).collect());
 
 impl Provider {
     /// The provider that bills held nodes and adds no other charge or delay.
     pub const CUSTOM: &str = "custom";
 
+    pub fn built_in() -> Result<&'static [Self]> {
+        BUILT_IN.as_deref().map_err(Clone::clone)
+    }
+
     /// A built-in name or a file.
     pub fn load(name: &str) -> Result<Self> {
-        if catalog::PROVIDERS.has(name) {
-            let known = BUILT_IN.iter().flatten().find(|known| names::same(&known.name, name));
-            return known.cloned().map_or_else(|| Self::read(name), Ok);
-        }
-        Self::read(name)
-    }
-
-    pub fn built_in() -> Result<Vec<Self>> {
-        BUILT_IN.clone()
-    }
-
-    fn read(name: &str) -> Result<Self> {
         let (name, mut provider) = catalog::PROVIDERS.load::<Self>(name)?;
         provider.validate().map_err(|error| error.at(&name))?;
         if provider.title.is_empty() {
@@ -137,6 +131,15 @@ impl Provider {
         })
     }
 
+    /// The mean spot price of an offer's instance type over the regions that list it today, where
+    /// there are several, and their number.
+    pub fn spot_across_regions(&self, offer: &Offer) -> Option<(f64, usize)> {
+        let alike = |other: &&Offer| other.instance == offer.instance && other.status.is_current();
+        let prices: Vec<_> =
+            self.offers.iter().filter(alike).filter_map(|other| other.price(Tier::Spot)).collect();
+        (prices.len() > 1).then(|| (prices.iter().sum::<f64>() / prices.len() as f64, prices.len()))
+    }
+
     /// None if the offer is not sold on the need's terms.
     fn quote_from<'a>(&self, offer: &'a Offer, need: Need) -> Option<Result<Quote<'a>, String>> {
         let assumed = || {
@@ -144,7 +147,9 @@ impl Provider {
             Some(offer.price(Tier::OnDemand)? * (1.0 - reservation.assumed_discount?))
         };
         let usd_per_node_hour = offer.price(need.tier).or_else(assumed)?;
-        let nodes = need.gpus.div_ceil(need.gpus_per_node);
+        // An offer may be a rack, or a large node, that holds several of the topology's nodes.
+        let held = (offer.gpus_per_node / need.gpus_per_node).max(1) * need.gpus_per_node;
+        let nodes = need.gpus.div_ceil(held);
         let gpus_each = need.gpus.min(need.gpus_per_node);
         let single = (offer.status == Status::SingleListing).then_some(1);
         let reservable = self.reservation.filter(|_| need.tier == Tier::Reserved);
@@ -156,7 +161,7 @@ impl Provider {
             return refuse(format!("has {size} GPUs a node; set cluster.gpus_per_node to match"));
         }
         if nodes > most {
-            let size = u64::from(most) * u64::from(gpus_each);
+            let size = u64::from(most) * u64::from(need.gpus.min(held));
             return refuse(format!("is sold up to {size} GPUs; market.max_nodes raises that"));
         }
         if nodes > 1 && need.fabric && !offer.has_fabric() {
@@ -168,6 +173,6 @@ impl Provider {
         }
         let by_the_gpu = f64::from(need.gpus) / f64::from(offer.gpus_per_node);
         let nodes = if self.sells_single_gpus { by_the_gpu } else { nodes.into() };
-        Some(Ok(Quote { offer, nodes, usd_per_node_hour }))
+        Some(Ok(Quote { offer, nodes, usd_per_node_hour, regions: 1 }))
     }
 }

@@ -25,8 +25,7 @@ pub fn forecasts_table(answer: &Answer) -> String {
     let results = &answer.results;
     let ran: Vec<_> =
         results.iter().filter_map(|result| Some((result, result.run.as_ref()?))).collect();
-    let mut sections =
-        vec![heading(results), outcomes(results) + &listed("! ", &warnings(results))];
+    let mut sections = vec![heading(results), outcomes(results) + &warning_lines(results)];
     sections.extend(answer.verdict.iter().map(|verdict| paragraph("Verdict: ", &verdict.text)));
     if !ran.is_empty() {
         sections.extend([spending(&ran), risks(results), histograms(&ran), calendar(&ran)]);
@@ -42,6 +41,10 @@ fn listed(lead: &str, sentences: &[String]) -> String {
 
 pub(super) fn heading(results: &[Forecast]) -> String {
     listed("", &jobs(results))
+}
+
+pub(super) fn warning_lines(results: &[Forecast]) -> String {
+    listed("! ", &warnings(results))
 }
 
 pub(super) fn assumptions(results: &[Forecast]) -> String {
@@ -70,7 +73,7 @@ fn known<T>(value: Option<T>, show: fn(T) -> String) -> Option<String> {
 }
 
 fn outcomes(results: &[Forecast]) -> String {
-    let columns: [(&str, Cell); 9] = [
+    let columns: [(&str, Cell); 10] = [
         ("step s", |result, _| Some(figure(result.step.as_ref()?.time_s))),
         ("P50 hours", |_, run| known(run.wall_clock_h.p50, figure)),
         ("P95 hours", |_, run| known(run.wall_clock_h.p95, figure)),
@@ -79,6 +82,7 @@ fn outcomes(results: &[Forecast]) -> String {
         ("on time", |_, run| run.p_on_time.map(percent)),
         ("in budget", |_, run| run.p_in_budget.map(percent)),
         ("past term", |_, run| run.p_overrun.map(percent)),
+        ("on-demand", |_, run| run.on_demand_share.filter(|&share| share > 0.0).map(percent)),
         ("finished", |_, run| (run.p_finished < 1.0).then(|| percent(run.p_finished))),
     ];
     filled_columns("", &Vec::from_iter(results), &columns)
@@ -87,8 +91,12 @@ fn outcomes(results: &[Forecast]) -> String {
 fn risks(results: &[Forecast]) -> String {
     fn sources(shares: Shares) -> Option<String> {
         let Shares { capacity, price, failures, model } = shares;
-        let mut parts =
-            [("capacity", capacity), ("price", price), ("failures", failures), ("model", model)];
+        let mut parts = [
+            ("capacity", capacity),
+            ("price", price),
+            ("failures", failures),
+            ("step error", model),
+        ];
         parts.sort_by(|a, b| b.1.total_cmp(&a.1));
         let large = parts.iter().take(2).filter(|(_, share)| *share >= LEAST_SHARE);
         let words: Vec<_> =

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::Scenario;
+use super::{Scenario, keys};
 use crate::catalog;
 use crate::error::{Error, Result};
 use crate::files::{self, Document};
 
 /// Keys that may name a file, which is relative to the scenario that names it.
-const PATH_KEYS: [(&str, Option<&catalog::Shelf>); 8] = [
+const PATH_KEYS: [(&str, Option<&catalog::Shelf>); 9] = [
     ("workload.model", Some(&catalog::MODELS)),
     ("workload.stack", Some(&catalog::STACKS)),
     ("cluster.topology", Some(&catalog::TOPOLOGIES)),
@@ -20,11 +20,15 @@ const PATH_KEYS: [(&str, Option<&catalog::Shelf>); 8] = [
     ("market.capacity.trace", None),
     ("market.capacity.more_traces", None),
     ("market.price.history", None),
+    ("step.pilots", None),
 ];
 /// Other keys whose value is text, even where it looks like a number.
 const TEXT_KEYS: [&str; 4] = ["name", "market.priced", "market.instance", "market.region"];
-/// A flag for one of these replaces whichever the file has.
-const AMOUNT_KEYS: [&str; 3] = ["workload.tokens", "workload.steps", "workload.samples"];
+/// A flag for one key of a group replaces whichever the file has.
+const ALTERNATIVES: [&[&str]; 2] = [
+    &["workload.tokens", "workload.steps", "workload.samples"],
+    &[keys::NODE_PRICE, keys::GPU_PRICE],
+];
 const MAX_KEY_DEPTH: usize = 8;
 
 /// A scenario that flags can still change.
@@ -73,9 +77,9 @@ impl Draft {
                 .at(flag)
                 .usage());
         }
-        if AMOUNT_KEYS.contains(&&*key) {
+        if let Some(group) = ALTERNATIVES.iter().find(|group| group.contains(&&*key)) {
             let from_file = |other: &&str| !self.flags.iter().any(|(set, _)| set == other);
-            let replaced: Vec<_> = AMOUNT_KEYS.into_iter().filter(from_file).collect();
+            let replaced: Vec<_> = group.iter().copied().filter(from_file).collect();
             replaced.into_iter().for_each(|other| self.remove(other));
         }
         *self.slot(&key) = value;
@@ -136,7 +140,17 @@ impl Draft {
         }
         let mut anchored = self.clone();
         anchored.anchor_paths(Path::new(""));
-        files::from_tree(&anchored.tree.into()).map_err(|error| self.locate(error))
+        files::from_tree(&anchored.tree.into()).map_err(|error| {
+            let meant = error.unplaced_key().map(keys::meant_by).unwrap_or_default();
+            let shown = |key: &&str| match key.rsplit_once('.') {
+                Some((table, name)) if self.file.is_some() => format!("`{name}` under [{table}]"),
+                _ => format!("`{key}`"),
+            };
+            self.locate(match &meant.iter().map(shown).collect::<Vec<_>>()[..] {
+                [] => error,
+                keys => error.remedy(format!("did you mean {}?", keys.join(", or "))),
+            })
+        })
     }
 
     /// Points an error about a key at the flag or the line that set it.

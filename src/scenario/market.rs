@@ -2,13 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::keys::GPU_PRICE;
+use super::offer_notes::describe_own_price;
 use super::price::Listed;
 use super::{Assumptions, CapacitySpec, ClusterSpec, OwnedSpec, PriceSpec};
-use crate::error::{Result, within};
+use crate::error::{Error, Result, within};
 use crate::hardware::{Cluster, Part};
 use crate::market::{Need, Offer, Overrun, Price, Provider, Quote, Status, Tier, USD_PER_HOUR};
 use crate::names;
-use crate::units::Time;
+use crate::units::{Gbps, Time};
 
 /// Who the GPUs are rented from, and on what terms.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -27,8 +29,16 @@ pub struct MarketSpec {
     /// The most nodes that can be had, where the offer's limit does not hold for you.
     pub max_nodes: Option<u32>,
     /// A constant price for each node that the job uses, in place of the offer's.
+    #[serde(deserialize_with = "crate::units::dollars")]
+    #[schemars(with = "Option<crate::units::NumberOrText>")]
     pub usd_per_node_hour: Option<f64>,
+    /// The same for each GPU.
+    #[serde(deserialize_with = "crate::units::dollars")]
+    #[schemars(with = "Option<crate::units::NumberOrText>")]
+    pub usd_per_gpu_hour: Option<f64>,
     /// The price on leaving spot or a reservation; the provider's by default.
+    #[serde(deserialize_with = "crate::units::dollars")]
+    #[schemars(with = "Option<crate::units::NumberOrText>")]
     pub on_demand_usd_per_node_hour: Option<f64>,
     /// A negotiated share off every price of nodes, such as 0.15.
     pub discount: Option<f64>,
@@ -63,6 +73,11 @@ pub struct Rental {
 }
 
 impl MarketSpec {
+    /// Whether the user gave the price.
+    pub fn has_price(&self) -> bool {
+        self.usd_per_node_hour.or(self.usd_per_gpu_hour).is_some()
+    }
+
     /// The built-in providers that sell this cluster today. Those that bill no unused GPU come
     /// first, and then the most recently priced.
     pub fn providers(&self, cluster: &Cluster) -> Result<Vec<String>> {
@@ -83,8 +98,8 @@ impl MarketSpec {
                 .then(|| (no_waste, listed, offers().map(Offer::recency).min().map(str::to_owned)))
         };
         let mut sellers: Vec<_> = Provider::built_in()?
-            .into_iter()
-            .filter_map(|p| Some((standing(&p)?, p.name)))
+            .iter()
+            .filter_map(|p| Some((standing(p)?, p.name.clone())))
             .collect();
         sellers.sort_by(|a, b| b.0.cmp(&a.0));
         Ok(sellers.into_iter().map(|(_, name)| name).collect())
@@ -121,13 +136,16 @@ impl MarketSpec {
     }
 
     /// The rental, or the reason why there is none. An offer's network goes into `spec`.
+    /// A job that `roams` between regions cannot count on the cheapest one.
     pub fn resolve(
         &mut self,
         spec: &mut ClusterSpec,
         cluster: &Cluster,
+        roams: bool,
         notes: &mut Assumptions,
     ) -> Result<Result<Rental, String>> {
         let tier = *self.tier.get_or_insert(Tier::OnDemand);
+        self.price_nodes(cluster)?;
         self.validate(tier, notes)?;
         // A topology file states its network as well as a key does.
         let fabric = spec.network.is_none()
@@ -147,15 +165,23 @@ impl MarketSpec {
         }
         self.provider = Some(provider.name.clone());
         self.check_choice(&provider)?;
-        let quotes = match self.quotes(&provider, cluster, tier, fabric) {
+        let mut quotes = match self.quotes(&provider, cluster, tier, fabric) {
             Ok(quotes) => quotes,
             Err(_) if self_priced || tier == Tier::Owned => Vec::new(),
             Err(why) => return Ok(Err(self.refusal(&provider, cluster, fabric, &why)?)),
         };
+        for quote in
+            quotes.iter_mut().filter(|_| roams && tier == Tier::Spot && self.region.is_none())
+        {
+            if let Some(across) = provider.spot_across_regions(quote.offer) {
+                (quote.usd_per_node_hour, quote.regions) = across;
+            }
+        }
         let (nodes, share) = (f64::from(cluster.nodes()), 1.0 - self.discount.unwrap_or(0.0));
         let each = |quotes: &[Quote]| quotes.iter().map(Quote::usd_per_hour).sum::<f64>() / nodes;
         let usd = match self.usd_per_node_hour {
-            Some(usd) => usd,
+            Some(usd) if tier == Tier::Owned => usd,
+            Some(usd) => describe_own_price(usd, cluster, notes).map(|()| usd)?,
             None if tier != Tier::Owned => each(&quotes),
             None => match self.owned.resolve(cluster, notes)? {
                 Ok(usd_per_hour) => usd_per_hour / nodes,
@@ -164,10 +190,12 @@ impl MarketSpec {
         };
         for (quote, part) in quotes.iter().zip(&cluster.parts) {
             spec.network = spec.network.or(quote.offer.network);
-            spec.network_gbps_per_node =
-                spec.network_gbps_per_node.or(quote.offer.network_gbps_per_node);
+            let nodes_in_offer = (quote.offer.gpus_per_node / part.topology.gpus_per_node).max(1);
+            let rate =
+                quote.offer.network_gbps_per_node.map(|rate| rate.0 / f64::from(nodes_in_offer));
+            spec.network_gbps_per_node = spec.network_gbps_per_node.or(rate.map(Gbps));
             if !self_priced {
-                self.describe(&provider, quote, part, tier, notes);
+                self.describe_offer(&provider, quote, part, tier, notes);
             }
         }
         let listed = self
@@ -195,6 +223,18 @@ impl MarketSpec {
         let offer = offer.filter(|_| !self_priced).cloned();
         provider.offers = Vec::new();
         Ok(Ok(Rental { provider, tier, offer, price, on_demand_usd_per_node_hour: on_demand }))
+    }
+
+    /// Turns a price for each GPU into the same bill for each node.
+    fn price_nodes(&mut self, cluster: &Cluster) -> Result<()> {
+        let Some(each) = self.usd_per_gpu_hour.take() else { return Ok(()) };
+        let gpus = f64::from(cluster.gpus()) / f64::from(cluster.nodes());
+        match self.usd_per_node_hour.replace(within(GPU_PRICE, each, USD_PER_HOUR)? * gpus) {
+            Some(_) => Err(Error::new("the price is also given for a node")
+                .remedy("keep one of the two")
+                .for_key(GPU_PRICE)),
+            None => Ok(()),
+        }
     }
 
     fn validate(&self, tier: Tier, notes: &mut Assumptions) -> Result<()> {
@@ -280,56 +320,8 @@ impl MarketSpec {
             _ => format!("{why} (among offers that match {choice})"),
         };
         Ok(match &self.sellers(cluster, fabric)?[..] {
-            [] => format!(
-                "{why}; give yours with --price or market.usd_per_node_hour, or use --tier owned"
-            ),
+            [] => format!("{why}; give yours with --gpu-price or --price, or use --tier owned"),
             others => format!("{why}; try --provider {}", others.join(",")),
         })
-    }
-
-    fn describe(
-        &self,
-        provider: &Provider,
-        quote: &Quote,
-        part: &Part,
-        tier: Tier,
-        notes: &mut Assumptions,
-    ) {
-        let (offer, price) = (quote.offer, quote.usd_per_node_hour);
-        let paid_gpus = quote.nodes * f64::from(offer.gpus_per_node);
-        let facts = [
-            Some(if offer.recency().is_empty() {
-                "undated".into()
-            } else {
-                format!("priced {}", offer.date)
-            }),
-            offer.price(tier).is_none().then(|| "assumed from the on-demand price".into()),
-            match offer.status {
-                Status::Listed => None,
-                Status::SingleListing => Some("one marketplace listing".into()),
-                Status::Stale => Some("known to have changed since".into()),
-                Status::Withdrawn => Some("no longer sold".into()),
-            },
-            self.discount.map(|share| format!("less {:.0}%", 100.0 * share)),
-            (quote.nodes.fract() > 0.0).then(|| "billed by the GPU".into()),
-            (paid_gpus > f64::from(part.gpus) + 0.5)
-                .then(|| format!("with all {paid_gpus:.0} GPUs billed")),
-        ];
-        let place = offer.region.as_ref().map(|region| format!(" in {region}")).unwrap_or_default();
-        let facts = facts.into_iter().flatten().collect::<Vec<String>>().join(", ");
-        notes.note(format!(
-            "{} {} {tier}{place}: ${price:.2} a node-hour, {facts}.",
-            provider.title, offer.instance
-        ));
-        if let Some(note) = offer.note.as_ref().filter(|_| part.nodes() > 1) {
-            notes.note(format!("On that offer: {note}"));
-        }
-        if part.nodes() > 1 && tier != Tier::Spot && offer.max_nodes.or(self.max_nodes).is_none() {
-            notes
-                .note(format!("Assumed that {} has this many nodes free at once.", provider.title));
-        }
-        if part.nodes() > 1 && offer.network.is_some() && offer.network_gbps_per_node.is_none() {
-            notes.note("The offer lists no network rate; unless the scenario has one, the topology's is assumed.");
-        }
     }
 }

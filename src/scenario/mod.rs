@@ -3,18 +3,22 @@
 //! A [`Draft`] gathers a file and flags into a [`Scenario`]. Each section then resolves itself: it
 //! checks its keys and fills in its defaults, so the same value is also the record of what was run.
 
+mod assumptions;
 mod capacity;
 mod checkpoint;
 mod cluster;
 mod draft;
 mod failures;
+pub mod keys;
 mod market;
+mod offer_notes;
 mod owned;
 mod price;
 mod recovery;
 mod run;
 mod workload;
 
+pub use assumptions::Assumptions;
 pub use capacity::{CapacityModel, CapacitySpec};
 pub use checkpoint::{CheckpointSpec, EvaluationSpec, Strategy};
 pub use cluster::{ClusterSpec, MixedPart};
@@ -48,7 +52,7 @@ pub struct Scenario {
     pub cluster: ClusterSpec,
     /// How the job is spread over the GPUs.
     pub layout: LayoutRequest,
-    /// A measured step.
+    /// What was measured of the step.
     pub step: StepSpec,
     /// Who the GPUs are rented from, and on what terms.
     pub market: MarketSpec,
@@ -64,12 +68,14 @@ pub struct Scenario {
     pub goal: GoalSpec,
 }
 
-/// A measured step.
+/// What was measured of the step.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct StepSpec {
     /// Taken as exact: no step simulation, no layout and no model error.
     pub time: Option<Time>,
+    /// Files of measurements that correct the step model, as `--pilot` takes them.
+    pub pilots: Vec<String>,
 }
 
 impl Scenario {
@@ -87,28 +93,6 @@ impl Scenario {
         let mut tree = serde_json::to_value(self).unwrap_or_default();
         prune(&mut tree);
         tree
-    }
-}
-
-/// What a result rests on that the user did not state, in plain sentences.
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct Assumptions(pub Vec<String>);
-
-impl Assumptions {
-    pub fn note(&mut self, text: impl Into<String>) {
-        let text = text.into();
-        if !self.0.contains(&text) {
-            self.0.push(text);
-        }
-    }
-
-    /// Names the keys that were given but do nothing. They are no error, so that one scenario can
-    /// be compared across tiers, policies and strategies.
-    fn unused(&mut self, circumstance: &str, keys: &[(&str, bool)]) {
-        let given: Vec<_> = keys.iter().filter(|(_, given)| *given).map(|(key, _)| *key).collect();
-        if !given.is_empty() {
-            self.note(format!("No effect {circumstance}: {}.", given.join(", ")));
-        }
     }
 }
 

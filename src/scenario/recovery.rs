@@ -133,6 +133,8 @@ pub struct GoalSpec {
     /// The time from submission by which it should be done.
     pub deadline: Option<Time>,
     /// The most that it should cost, in dollars.
+    #[serde(deserialize_with = "crate::units::dollars")]
+    #[schemars(with = "Option<crate::units::NumberOrText>")]
     pub budget: Option<f64>,
     /// A trial that passes this is unfinished.
     pub horizon: Option<Time>,
@@ -141,6 +143,8 @@ pub struct GoalSpec {
     /// For a run in progress, the time since submission. Results are for the rest of the run.
     pub elapsed: Option<Time>,
     /// For a run in progress, the dollars spent so far.
+    #[serde(deserialize_with = "crate::units::dollars")]
+    #[schemars(with = "Option<crate::units::NumberOrText>")]
     pub spent_usd: Option<f64>,
 }
 

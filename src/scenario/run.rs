@@ -22,6 +22,8 @@ const LONGEST_BRING_UP: Time = Time::from_hours(8.0);
 const BETWEEN_REGIONS_GB_PER_S: f64 = 1.0;
 /// A reservation is made for this much more than the run is expected to take.
 const TERM_MARGIN: f64 = 1.1;
+/// A provider's term that is this many times the one wanted can decide a comparison.
+const WASTEFUL_TERM: f64 = 1.25;
 /// From this length, the back-test's misses are mentioned.
 const LONG_RUN: Time = Time::from_hours(14.0 * 24.0);
 const MAX_REPEATS: u32 = 10_000;
@@ -108,6 +110,13 @@ impl Scenario {
                 1 => "There is no other zone to fail over to; set market.capacity.zones or more_traces.",
                 _ => "Failover assumes the same price, your quota and your data in every zone and region.",
             });
+        }
+        let has_zones = spot.as_ref().is_some_and(|spot| spot.capacity.zones.len() > 1);
+        if has_zones && policy == Policy::Wait {
+            notes.note(
+                "The job starts in any zone that has capacity, and waits there after a preemption; \
+                 --policy compares other ways.",
+            );
         }
         // A preemption costs no work if the notice leaves time for the step in hand and a save.
         let needed = checkpoints.save() + setup.step;
@@ -231,6 +240,13 @@ impl Scenario {
             Time::from_nanos(1)..=Time::LONGEST,
         )?;
         let term = *self.market.term.insert(rules.term_for(asked).min(Time::LONGEST));
+        if term > asked.scaled(WASTEFUL_TERM) {
+            let days = expected.hours() / 24.0;
+            notes.caution(format!(
+                "{} reserves no less than {term} for a run of about {days:.1} days.",
+                rental.provider.title
+            ));
+        }
         let after = match rules.overrun {
             Overrun::Extend => "it is assumed that it can be extended",
             Overrun::OnDemand => "the rest is billed on-demand",

@@ -15,6 +15,8 @@ use crate::workload::{
 const MAX_SEQ_LEN: u32 = 1 << 24;
 const MAX_BATCH: u32 = 1 << 24;
 const MAX_STEPS: f64 = 1e12;
+/// Padding is pointed out where samples fill less than this share of a sequence.
+const MOSTLY_FILLED: f64 = 0.75;
 /// Assumptions for a fine-tune, and for a model without a recipe.
 const FINE_TUNE: (u32, u32) = (2048, 64);
 const PRE_TRAINING: (u32, u32) = (4096, 1024);
@@ -88,6 +90,11 @@ pub struct WorkloadSpec {
 impl WorkloadSpec {
     pub fn resolve(&mut self, gpu: &Gpu, assumptions: &mut Assumptions) -> Result<Workload> {
         let model = self.model()?;
+        if [self.tokens, self.steps, self.samples].iter().flatten().count() > 1 {
+            return Err(Error::new("the amount of work is given twice")
+                .remedy("keep one of tokens, steps and samples")
+                .for_key("workload"));
+        }
         let method = *self.method.get_or_insert(Method::Full);
         if method != Method::Full && model.kind == ModelKind::Cnn {
             return Err(Error::new("a ResNet has no matrices to adapt")
@@ -108,6 +115,16 @@ impl WorkloadSpec {
             assumptions.note(format!(
                 "The work is rounded up to one step of {} tokens. Is a unit missing, as in 10B?",
                 Count(step_tokens)
+            ));
+        }
+        let filled = self.sample_len.map(|tokens| f64::from(tokens) / f64::from(seq_len));
+        if let Some(filled) =
+            filled.filter(|&it| it < MOSTLY_FILLED && self.packing != Some(Packing::Packed))
+        {
+            assumptions.caution(format!(
+                "Each sample is padded to {seq_len} tokens, so {:.0}% of the work is padding. Set \
+                 workload.packing=packed, or --seq-len to the length that your batches are padded to.",
+                100.0 * (1.0 - filled)
             ));
         }
         let usual_precision =
@@ -202,7 +219,7 @@ impl WorkloadSpec {
         });
         let global_batch = self.global_batch.or(recipe(model.global_batch)).unwrap_or_else(|| {
             assumptions.note(format!(
-                "Assumed a batch of {} for this {kind}; set workload.global_batch.",
+                "Assumed a batch of {} for this {kind}; set --global-batch.",
                 usual.1
             ));
             usual.1
@@ -246,17 +263,11 @@ impl WorkloadSpec {
                 "workload.samples",
                 epochs * samples.0 as f64 * if packed { filled } else { 1.0 } / batch,
             ),
-            (None, None, None) => {
+            _ => {
                 let remedy = "add --tokens 10B, or --samples with --seq-len, or workload.steps";
                 return Err(Error::new("no amount of work is given")
                     .remedy(remedy)
                     .for_key("workload.tokens"));
-            }
-            _ => {
-                let remedy = "keep one of tokens, steps and samples";
-                return Err(Error::new("the amount of work is given twice")
-                    .remedy(remedy)
-                    .for_key("workload"));
             }
         };
         let factor =

@@ -172,7 +172,7 @@ impl Question<'_> {
                 duration(hours)
             ),
             Lever::PreemptionsPerDay => format!(
-                "{other} beats {own} if preemptions come less than {} apart; they come every {}.",
+                "{own} beats {other} only with preemptions over {} apart; they are {} apart.",
                 duration(24.0 / at),
                 duration(24.0 / now)
             ),

@@ -7,10 +7,10 @@ use super::Study;
 use super::answer::Answer;
 use super::forecast::{Forecast, RunnerUp, StepSummary};
 use crate::calibration::Doubt;
-use crate::error::{Result, within};
+use crate::error::{Error, Result, within};
 use crate::hardware::Cluster;
 use crate::run::Run;
-use crate::scenario::{Assumptions, Draft, Scenario, Setup};
+use crate::scenario::{Assumptions, Draft, Policy, Scenario, Setup};
 use crate::step::{self, Breakdown, Folding, Layout, LayoutRequest, Span, Step, Training};
 use crate::units::Time;
 use crate::workload::Workload;
@@ -99,7 +99,9 @@ impl Study {
         let (mut candidate, workload, cluster) = Candidate::begin(scenario)?;
         let Forecast { scenario, assumptions, .. } = &mut candidate.forecast;
         scenario.workload.steps(&workload)?;
-        let rental = scenario.market.resolve(&mut scenario.cluster, &cluster, assumptions)?;
+        let roams = scenario.recovery.policy == Some(Policy::Failover);
+        let rental =
+            scenario.market.resolve(&mut scenario.cluster, &cluster, roams, assumptions)?;
         // The offer may have brought its own network.
         let cluster = if cluster.nodes() > 1 { scenario.cluster.resolve()? } else { cluster };
         self.time_step(&mut candidate, workload.clone(), cluster.clone(), 1, Folding::EqualRanks)?;
@@ -168,6 +170,12 @@ impl Study {
             candidate.forecast.step = Some(StepSummary::measured(&training, time.secs()));
             return Ok(());
         }
+        if scenario.step.pilots.iter().any(|pilot| !self.pilots.contains(pilot)) {
+            return Err(Error::new("pilots correct all scenarios of a study alike")
+                .remedy("give them with --pilot, or in the scenario file")
+                .for_key("step.pilots"));
+        }
+        scenario.step.pilots.clone_from(&self.pilots);
         let Search { mut steps, reason } = self.steps.search(&training, &request, layouts);
         if let Some(best) = steps.first_mut() {
             if folding == Folding::EveryRank {
@@ -184,7 +192,7 @@ impl Study {
                 "Software: {} of {}, in {}.",
                 workload.stack.title, workload.year, workload.precision
             ));
-            notes.0.extend(candidate.doubt.notes.iter().cloned());
+            candidate.doubt.notes.iter().for_each(|note| notes.note(note));
             candidate.forecast.step =
                 Some(StepSummary::simulated(&training, &steps, &candidate.doubt));
         }

@@ -58,7 +58,8 @@ impl Comparison {
         self.refuse_day_value(user)?;
         let grid = self.grid()?;
         if grid.points != 1 {
-            let cause = format!("`{user}` takes one cluster, provider and tier");
+            let cause =
+                format!("`{user}` takes one scenario, and these flags make {}", grid.points);
             return Err(Error::new(cause).remedy("use `runcast compare` for several").usage());
         }
         Ok(grid.point(0)?.draft)

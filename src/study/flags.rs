@@ -1,5 +1,7 @@
 //! Flags, as the command line and Python take them, and the scenario keys that they set.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -8,39 +10,17 @@ use super::comparison::Comparison;
 use crate::error::{Error, Result};
 use crate::names;
 use crate::scenario::Draft;
+use crate::scenario::keys::{self, SHORT_NAMES};
 
 /// The pseudo-key of a whole cluster, such as `8xh100`.
 pub(super) const CLUSTER: &str = "cluster";
 
-/// Short names for scenario keys. They also work in `--set`, `--vary` and `--on`.
-const SHORT_NAMES: [(&str, &str); 22] = [
-    ("model", "workload.model"),
-    ("tokens", "workload.tokens"),
-    ("samples", "workload.samples"),
-    ("epochs", "workload.epochs"),
-    ("seq-len", "workload.seq_len"),
-    ("method", "workload.method"),
-    ("precision", "workload.precision"),
-    ("token-factor", "workload.token_factor"),
-    ("steps-done", "workload.steps_done"),
-    ("stack", "workload.stack"),
-    ("on", CLUSTER),
-    ("gpus", "cluster.gpus"),
-    ("topology", "cluster.topology"),
-    ("provider", "market.provider"),
-    ("tier", "market.tier"),
-    ("price", "market.usd_per_node_hour"),
-    ("policy", "recovery.policy"),
-    ("deadline", "goal.deadline"),
-    ("budget", "goal.budget"),
-    ("repeats", "recovery.repeats"),
-    ("elapsed", "goal.elapsed"),
-    ("spent", "goal.spent_usd"),
-];
+/// Flags that take several names with commas, and then stand for a scenario each.
+const LISTS: [&str; 6] = ["model", "method", "precision", "stack", "topology", "policy"];
 
 /// Flags by name, such as `{"model": "llama3-8b", "tokens": 1e10, "on": ["8xh100", "8xb200"]}`.
 ///
-/// `on`, `provider` and `tier` take a list, or text with commas. `set` and `vary` take a table of
+/// `on`, and each flag whose value is a name, take a list, or text with commas. `set` and `vary` take a table of
 /// keys, or a list of `KEY=VALUE`. A null is a flag that was left out.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 pub struct Flags(pub Map<String, Value>);
@@ -77,10 +57,20 @@ impl Flags {
                         comparison.vary.push(Axis::new(&key, &items(&values), &flag)?);
                     }
                 }
+                "gpus" | "topology" if self.given().any(|(other, _)| other == "on") => {
+                    let error = Error::new("is also given by --on").remedy("keep one of the two");
+                    return Err(error.at(&flag).usage());
+                }
+                known if LISTS.contains(&known) && !Path::new(&text(value)).exists() => {
+                    match &items(value)[..] {
+                        [one] => set(known, &one.as_str().into())?,
+                        several => comparison.vary.push(Axis::new(known, several, &flag)?),
+                    }
+                }
                 known if SHORT_NAMES.iter().any(|(short, _)| *short == known) => set(known, value)?,
                 other => {
                     let known: Vec<_> = SHORT_NAMES.iter().map(|(short, _)| *short).collect();
-                    let known = [&known[..], &["set", "vary", "usd-per-day"]].concat();
+                    let known = [&known[..], &["on", "set", "vary", "usd-per-day"]].concat();
                     return Err(names::unknown("flag", other, &known).usage());
                 }
             }
@@ -107,13 +97,16 @@ impl Flags {
 
 /// The dotted key that a name stands for.
 pub(super) fn full_key(name: &str) -> String {
-    let short = SHORT_NAMES.iter().find(|(short, _)| names::same(short, name));
-    short.map_or_else(|| name.trim().to_lowercase().replace('-', "_"), |(_, key)| (*key).into())
+    if ["on", CLUSTER].iter().any(|it| names::same(it, name)) {
+        CLUSTER.into()
+    } else {
+        keys::full(name)
+    }
 }
 
 /// The least that says which key is meant, for a name or a heading.
 pub fn short_key(key: &str) -> &str {
-    let short = SHORT_NAMES.iter().find(|(_, full)| *full == key && key != CLUSTER);
+    let short = SHORT_NAMES.iter().find(|(_, full)| *full == key);
     let last = key.rsplit('.').next().filter(|last| !["time", "model"].contains(last));
     short.map(|(short, _)| *short).or(last).unwrap_or(key)
 }

@@ -39,23 +39,23 @@ pub struct Forecast {
     pub feasible: bool,
     /// Why not, and the nearest fix.
     pub reason: Option<String>,
-    /// Every input, with its defaults resolved.
-    #[serde(serialize_with = "set_keys")]
-    pub scenario: Scenario,
     /// The GPU's name.
     pub gpu: String,
     /// All GPUs of the cluster.
     pub gpus: u32,
+    /// The whole run.
+    #[serde(flatten)]
+    pub run: Option<RunSummary>,
     /// One step.
     pub step: Option<StepSummary>,
     /// What was rented, and what was chosen for the user.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terms: Option<Terms>,
-    /// The whole run.
-    #[serde(flatten)]
-    pub run: Option<RunSummary>,
     /// What the result rests on that the user did not state.
     pub assumptions: Assumptions,
+    /// Every input, with its defaults resolved.
+    #[serde(serialize_with = "set_keys")]
+    pub scenario: Scenario,
     /// Each trial, in order.
     #[serde(skip)]
     pub trials: Vec<Trial>,

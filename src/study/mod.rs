@@ -51,6 +51,8 @@ pub struct Study {
     /// Shared with whoever shows progress or wants to stop the work.
     pub progress: Arc<Progress>,
     trials_given: bool,
+    /// The files that went into the calibration, as results name them.
+    pilots: Vec<String>,
     calibration: Calibration,
     steps: candidate::StepCache,
 }
@@ -67,13 +69,25 @@ impl Study {
         Self::for_jobs(trials.into(), seed, pilots, &Comparison::default())
     }
 
-    /// The same, where a training log among the pilots is a run of one of these scenarios.
+    /// The same, with the pilots that these scenarios name. A training log is a run of one of them.
     pub fn for_jobs(
         trials: Option<u32>,
         seed: u64,
         pilots: &[PathBuf],
         jobs: &Comparison,
     ) -> Result<Self> {
+        let mut given = pilots.to_vec();
+        for draft in jobs.drafts.iter().filter(|draft| draft.get("step.pilots").is_some()) {
+            given.extend(draft.scenario()?.step.pilots.into_iter().map(PathBuf::from));
+        }
+        let (mut pilots, mut names) = (Vec::new(), Vec::new());
+        for path in given {
+            let name = std::path::absolute(&path).as_ref().unwrap_or(&path).display().to_string();
+            if !names.contains(&name) {
+                pilots.push(path);
+                names.push(name);
+            }
+        }
         let jobs = if pilots.is_empty() { Vec::new() } else { jobs.first_drafts()? };
         Ok(Self {
             trials: within("--trials", trials.unwrap_or(Self::DEFAULT_TRIALS), 1..=MAX_TRIALS)
@@ -81,7 +95,8 @@ impl Study {
             trials_given: trials.is_some(),
             seed,
             progress: Arc::default(),
-            calibration: Calibration::for_jobs(pilots, &jobs)?,
+            pilots: names,
+            calibration: Calibration::for_jobs(&pilots, &jobs)?,
             steps: candidate::StepCache::default(),
         })
     }

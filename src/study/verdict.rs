@@ -6,10 +6,13 @@ use super::measures::{tokens, total_usd};
 use super::words::{chance, dollars, duration, listed, percent};
 use super::{Forecast, RunSummary};
 use crate::catalog::short_name;
-use crate::run::Trial;
+use crate::run::{Bucket, Trial};
+use crate::scenario::Policy;
 
 /// The share of trials in which a candidate must finish, or meet a goal, to count as doing so.
 pub(super) const RELIABLY: f64 = 0.95;
+/// A run that waits for more than this share of its time may gain from another policy.
+const NOTABLE_WAIT: f64 = 0.1;
 /// Mean times within this share of each other count as equal.
 const SAME_TIME: f64 = 0.01;
 
@@ -139,7 +142,12 @@ impl<'a> Contest<'a> {
         let (first, second) = (&self.ranked[0], &self.ranked[1]);
         let word = if self.ranked.len() > 2 { "fastest" } else { "faster" };
         let hours = |rival: &Rival| rival.run.wall_clock_h.mean;
-        let often = format!("{word} in {} of trials", chance(self.unbeaten));
+        let often = match self.unbeaten {
+            share if share < 0.5 => {
+                format!("{word} on average, though in only {} of trials", chance(share))
+            }
+            share => format!("{word} in {} of trials", chance(share)),
+        };
         let rival = if first.index == cheapest.index { second } else { cheapest };
         if rival.finishes() && hours(rival) < (1.0 + SAME_TIME) * hours(first) {
             format!("{} and {} take about equally long.", first.name(), rival.name())
@@ -167,7 +175,7 @@ impl Verdict {
         let total = Contest::new(results, |usd, hours| total_usd(usd, hours, usd_per_day));
         let cheapest =
             cost.ranked.first().filter(|it| results.len() > 1 && it.run.p_finished > 0.0)?;
-        let mut sentences = Vec::new();
+        let mut sentences = Vec::from_iter(one_price(&cost.ranked));
         if cost.ranked.len() == 1 {
             sentences.push(format!("Only {} can run.", cheapest.name()));
         } else {
@@ -181,6 +189,7 @@ impl Verdict {
         let meets = |rival: &&Rival| rival.p_goal().is_none_or(|share| share >= RELIABLY);
         let (leader, reliable) = (&total.ranked[0], total.ranked.iter().find(meets));
         sentences.extend(on_goal(leader, reliable));
+        sentences.extend(other_policies(leader));
         sentences.extend(unfinished(&cost.ranked));
         sentences.extend(unequal_work(&cost.ranked));
         sentences.extend(stacks(&cost.ranked));
@@ -211,6 +220,34 @@ fn on_goal(leader: &Rival, reliable: Option<&Rival>) -> Option<String> {
         ),
         None => format!("But {own}, and none meets the goal in {}.", percent(RELIABLY)),
     })
+}
+
+/// Waiting for one zone is the default, and often all that makes spot late.
+fn other_policies(leader: &Rival) -> Option<String> {
+    let (run, waits) = (leader.run, leader.result.scenario.recovery.policy == Some(Policy::Wait));
+    let share = run.mean_hours[Bucket::Waiting] / run.wall_clock_h.mean;
+    (waits && run.p_on_time? < RELIABLY && share > NOTABLE_WAIT).then(|| {
+        format!(
+            "{} waits for its nodes {} of the time; --policy failover or deadline may mend that.",
+            leader.name(),
+            percent(share)
+        )
+    })
+}
+
+/// A given price holds for every candidate, even for those that it cannot have been meant for.
+fn one_price(rivals: &[Rival]) -> Option<String> {
+    let price = |rival: &Rival| rival.result.scenario.market.usd_per_node_hour;
+    let (first, usd) = (&rivals[0], price(&rivals[0])?);
+    let bought = |rival: &Rival| (rival.result.gpu.clone(), rival.result.scenario.market.tier);
+    let other = rivals.iter().find(|it| price(it) == Some(usd) && bought(it) != bought(first))?;
+    Some(format!(
+        "{} and {} both have your price of {} a node-hour; --on COUNTxTOPOLOGY:price=USD gives \
+         each its own. At that one price:",
+        first.name(),
+        other.name(),
+        dollars(usd)
+    ))
 }
 
 fn unfinished(rivals: &[Rival]) -> Option<String> {
@@ -254,5 +291,6 @@ fn stacks(rivals: &[Rival]) -> Option<String> {
         false => format!("the {stack} for {}", listed(names)),
     };
     let each: Vec<_> = users.iter().map(shown).collect();
-    (!each.is_empty()).then(|| format!("This assumes {}.", each.join("; ")))
+    let unlike = if each.len() > 1 { ", so the software is part of the difference" } else { "" };
+    (!each.is_empty()).then(|| format!("This assumes {}{unlike}.", each.join("; ")))
 }

@@ -14,6 +14,7 @@ use crate::units::Time;
 const TRIALS: std::ops::RangeInclusive<u32> = 50..=1000;
 /// A run with many interruptions averages its own luck, so it gets fewer trials.
 const INTERRUPTIONS: f64 = 30_000.0;
+const P95_NEIGHBOURS: [f64; 9] = [0.93, 0.935, 0.94, 0.945, 0.95, 0.955, 0.96, 0.965, 0.97];
 
 /// An input that can be multiplied by a factor.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -148,10 +149,12 @@ impl<'a> WhatIf<'a> {
         let hours = Sample::new(trials.iter().map(|it| (it.wall_clock().hours(), it.finished)));
         let waiting = trials.iter().map(|it| it.time[crate::run::Bucket::Waiting].hours()).mean();
         let mean_hours = trials.iter().map(|it| it.wall_clock().hours()).mean();
-        Ok(hours.quantile(0.95).map(|p95_hours| Outcome {
+        // One order statistic of few trials jumps about; the mean of its neighbours does so less.
+        let around = P95_NEIGHBOURS.map(|share| hours.quantile(share));
+        Ok(hours.quantile(0.95).map(|_| Outcome {
             cost_usd: trials.iter().map(|it| it.cost_usd()).mean(),
             hours: mean_hours,
-            p95_hours,
+            p95_hours: around.iter().flatten().mean(),
             preemption_rate: trials.iter().map(|it| f64::from(it.preemptions)).mean()
                 / (mean_hours - waiting),
         }))

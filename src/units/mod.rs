@@ -44,6 +44,23 @@ pub fn parse_bytes(text: &str) -> Result<f64> {
     })
 }
 
+/// Reads US dollars from a number, or from text such as `$2000`, `100k` or `1.5M`.
+pub fn dollars<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    use serde_json::Value;
+    let amount = |text: &str| {
+        let units = [("", 1.0), ("usd", 1.0), ("k", 1e3), ("m", 1e6), ("b", 1e9)];
+        scaled(text.trim().trim_start_matches('$'), &units)
+    };
+    let value: Value = serde::Deserialize::deserialize(input)?;
+    match value.as_f64().or_else(|| amount(value.as_str()?)) {
+        None if !value.is_null() => Err(serde::de::Error::custom(
+            Error::new(format!("{value} is not an amount of dollars"))
+                .remedy("write it like 2.69, 2000, 100k or 1.5M"),
+        )),
+        usd => Ok(usd),
+    }
+}
+
 /// A network rate in gigabits a second: a bare number, `400Gb/s`, `3.2Tb/s` or `50GB/s`.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, serde::Serialize, schemars::JsonSchema)]
 pub struct Gbps(#[schemars(with = "NumberOrText")] pub f64);
@@ -52,7 +69,7 @@ pub struct Gbps(#[schemars(with = "NumberOrText")] pub f64);
 #[derive(schemars::JsonSchema)]
 #[schemars(untagged, inline)]
 #[expect(dead_code, reason = "only its schema is used")]
-enum NumberOrText {
+pub(crate) enum NumberOrText {
     Number(f64),
     Text(String),
 }

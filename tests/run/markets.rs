@@ -183,7 +183,7 @@ fn trials_launch_in_different_zones_that_have_capacity() {
 fn risk_beyond_the_evidence_is_scaled_and_said() {
     let of = |keys: &str| {
         let result = forecast(1000, &format!("market.tier=spot {keys}"));
-        let said = result.assumptions.0.iter().any(|note| note.contains("rests on a rule"));
+        let said = result.assumptions.all().any(|note| note.contains("rests on a rule"));
         (result.run.unwrap().preemptions.mean, said)
     };
     let (recorded, said) = of("");

@@ -101,7 +101,7 @@ fn an_elastic_job_takes_its_step_times_from_the_step_simulation() {
         "step.time= cluster.gpus=32 workload.steps=2000 failures.node_mtbf=40h failures.repair=20h";
     let (waits, shrinks) =
         (summary(200, keys), forecast(200, &format!("{keys} recovery.policy=elastic")));
-    assert!(shrinks.assumptions.0.iter().any(|note| note.contains("can go on with 3 (1.")));
+    assert!(shrinks.assumptions.all().any(|note| note.contains("can go on with 3 (1.")));
     assert!(shrinks.run.unwrap().wall_clock_h.mean < 0.7 * waits.wall_clock_h.mean);
 }
 

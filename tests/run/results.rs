@@ -75,9 +75,7 @@ fn long_trials_are_fewer_unless_their_count_is_given() {
     let result = forecast(None, keys);
     let count = result.trials.len();
     assert!((200..10_000).contains(&count), "{count}");
-    assert!(
-        result.assumptions.0.iter().any(|note| note.contains(&format!("after {count} trials")))
-    );
+    assert!(result.assumptions.all().any(|note| note.contains(&format!("after {count} trials"))));
     assert_eq!(summary(Study::DEFAULT_TRIALS, keys).trials, 10_000);
 }
 
@@ -171,7 +169,7 @@ fn keys_that_cannot_work_are_refused_and_idle_ones_are_named() {
     ] {
         assert!(refusal(keys).contains(words), "{keys}");
     }
-    let notes = forecast(1, "market.term=1d market.capacity.mean_up=1h").assumptions.0;
+    let notes = forecast(1, "market.term=1d market.capacity.mean_up=1h").assumptions.notes;
     assert!(
         notes.iter().any(|note| note.contains("market.capacity") && note.contains("market.term")),
         "{notes:?}"

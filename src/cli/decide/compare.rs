@@ -10,6 +10,10 @@ use crate::report::decisions::comparison_table;
 use crate::study::Comparison;
 
 #[derive(Args)]
+#[command(
+    arg_required_else_help = true,
+    after_help = "Example:\n  runcast compare --model llama3-8b --tokens 10B --on 8xh100,8xb200"
+)]
 pub struct CompareCommand {
     #[command(flatten)]
     day: DayValueFlag,

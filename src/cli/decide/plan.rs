@@ -1,5 +1,6 @@
 //! `plan`.
 
+use std::mem::take;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -13,6 +14,10 @@ use crate::scenario::Policy;
 use crate::study::{Comparison, PlanOptions};
 
 #[derive(Args)]
+#[command(
+    arg_required_else_help = true,
+    after_help = "Example:\n  runcast plan --model llama3-8b --tokens 100B --deadline 10d"
+)]
 pub struct PlanCommand {
     /// A scenario, in TOML or JSON; what it leaves out is searched
     scenario: Option<PathBuf>,
@@ -21,12 +26,6 @@ pub struct PlanCommand {
     confidence: f64,
     #[command(flatten)]
     day: DayValueFlag,
-    /// Only these kinds of node, such as h100,b200
-    #[arg(long, value_delimiter = ',', visible_alias = "gpu")]
-    topology: Vec<String>,
-    /// Only these recovery policies on spot, such as wait,failover
-    #[arg(long, value_delimiter = ',')]
-    policy: Vec<Policy>,
     /// No cluster smaller than this
     #[arg(long, value_name = "COUNT")]
     min_gpus: Option<u32>,
@@ -50,11 +49,15 @@ fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 impl PlanCommand {
-    pub fn execute(self) -> Result<()> {
+    pub fn execute(mut self) -> Result<()> {
         let (outputs, save) = (self.output.claim()?, output::claim(&self.save)?);
+        // Here these lists say what the search may choose from.
+        let topology = take(&mut self.flags.topology);
+        let policy = take(&mut self.flags.policy).into_iter().map(|name| name.parse::<Policy>());
+        let policy = policy.collect::<Result<_>>().map_err(|error| error.at("--policy").usage())?;
         let job = self.flags.comparison(self.scenario.as_slice())?;
         let job = Comparison { usd_per_day: self.day.usd_per_day, ..job };
-        let Self { confidence, topology, policy, min_gpus, max_gpus, .. } = self;
+        let Self { confidence, min_gpus, max_gpus, .. } = self;
         let options = PlanOptions { confidence, topology, policy, min_gpus, max_gpus };
         let answer = self
             .study

@@ -10,6 +10,10 @@ use crate::error::Result;
 use crate::report::decisions::{sensitivity_records, sensitivity_table};
 
 #[derive(Args)]
+#[command(
+    arg_required_else_help = true,
+    after_help = "Example:\n  runcast sensitivity --model llama3-8b --tokens 10B --on 8xh100"
+)]
 pub struct SensitivityCommand {
     /// A scenario, in TOML or JSON
     scenario: Option<PathBuf>,

@@ -11,6 +11,10 @@ use crate::report::decisions::{
 use crate::study::{Shard, Sweep};
 
 #[derive(Args)]
+#[command(
+    arg_required_else_help = true,
+    after_help = "Example:\n  runcast sweep --model llama3-8b --tokens 10B --gpu h100 --vary gpus=8..64:x2"
+)]
 pub struct SweepCommand {
     /// Only one of N equal parts, counted from 1; the parts in order are the whole sweep
     #[arg(long, value_name = "I/N")]

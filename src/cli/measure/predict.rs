@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use serde_json::Value;
 
 use crate::calibration::Predictions;
 use crate::cli::flags::StudyFlags;
-use crate::cli::output::{self, FormatFlag};
+use crate::cli::output::{self, Format, FormatFlag};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::report::Records;
@@ -75,9 +76,8 @@ impl CollectiveCommand {
             None => ("the flags".into(), self.flags_as_table()?),
         };
         let predictions = self.study.with_study(|study| study.collectives(&name, &text))?;
-        if let Some(reason) =
-            predictions.results[0]["reason"].as_str().filter(|_| self.table.is_none())
-        {
+        let reason = predictions.results.predicted("reason").find_map(Value::as_str);
+        if let Some(reason) = reason.filter(|_| self.table.is_none()) {
             return Err(Error::new(reason).usage());
         }
         let columns = [
@@ -119,24 +119,33 @@ impl CollectiveCommand {
 
 fn print(format: FormatFlag, predictions: &Predictions, columns: &[(&str, &str)]) -> Result<()> {
     let rows = &predictions.results;
-    let reasons =
-        || (1..).zip(rows).filter_map(|(number, row)| Some((number, row, row["reason"].as_str()?)));
-    let mut unpredicted = reasons().filter(|(_, row, _)| {
-        row[columns
-            .iter()
-            .map(|c| c.0)
-            .find(|key| key.starts_with("predicted"))
-            .unwrap_or("reason")]
-        .is_null()
-    });
-    if let Some((number, _, reason)) = unpredicted.next() {
+    let reasons = || (1..).zip(rows.predicted("reason").map(Value::as_str));
+    let time = columns.iter().map(|it| it.0).find(|key| key.starts_with("predicted"));
+    let untimed =
+        reasons().zip(rows.predicted(time.unwrap_or_default())).filter(|it| it.1.is_null());
+    let mut unpredicted = untimed.filter_map(|((number, reason), _)| Some((number, reason?)));
+    if !predictions.unread_columns.is_empty() {
+        let columns = predictions.unread_columns.join(", ");
+        output::tell(&format!("warning: these columns are only passed through: {columns}"));
+    }
+    if let Some((number, reason)) = unpredicted.next() {
         output::tell(&format!(
             "warning: {} rows have no prediction; the first is row {number}: {reason}",
             1 + unpredicted.count()
         ));
     }
+    if format.format == Format::Csv {
+        return format.print_csv(|csv| {
+            rows.columns().try_for_each(|column| csv.text(column))?;
+            csv.end_row()?;
+            rows.values().try_for_each(|mut values| {
+                values.try_for_each(|value| csv.value(&value))?;
+                csv.end_row()
+            })
+        });
+    }
     let for_people = || {
-        let shown = |row: &serde_json::Map<_, _>| {
+        let shown = |row: serde_json::Map<_, _>| {
             columns
                 .iter()
                 .filter_map(|(key, title)| Some((title.to_string(), row.get(*key).cloned()?)))
@@ -144,11 +153,13 @@ fn print(format: FormatFlag, predictions: &Predictions, columns: &[(&str, &str)]
         };
         let titles: Vec<_> = columns.iter().map(|(_, title)| *title).collect();
         let notes: String = reasons()
-            .map(|(number, _, reason)| paragraph("! ", &format!("Row {number}: {reason}.")))
+            .filter_map(|(number, reason)| {
+                Some(paragraph("! ", &format!("Row {number}: {}.", reason?)))
+            })
             .collect();
         Records::of(rows.iter().map(shown)).table(&titles) + &notes + &scores(predictions)
     };
-    format.print(predictions, || Records::of(rows), for_people)
+    format.print(predictions, Records::default, for_people)
 }
 
 fn scores(predictions: &Predictions) -> String {

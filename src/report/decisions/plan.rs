@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::market::Tier;
-use crate::report::forecasts::{assumptions, heading};
+use crate::report::forecasts::{assumptions, heading, warning_lines};
 use crate::report::text::{Column, dollars, figure, paragraph, percent, table_of};
 use crate::scenario::Policy;
 use crate::study::words::duration;
@@ -16,7 +16,7 @@ pub fn plan_table(answer: &Answer) -> String {
     let chosen = std::slice::from_ref(first);
     let mut sections = vec![heading(chosen), paragraph("Plan: ", &plan.text)];
     if plan.meets_goal {
-        sections.push(setup(first, plan));
+        sections.push(setup(first, plan) + &warning_lines(chosen));
     }
     if first.feasible {
         let effort = format!(
@@ -98,6 +98,9 @@ fn frontier(answer: &Answer, plan: &Plan) -> String {
         Column::new("mean cost", |(_, (_, option)): &Row| Some(dollars(option.cost_usd))),
         Column::new("on time", |(_, (it, _)): &Row| it.run.as_ref()?.p_on_time.map(percent)),
         Column::new("in budget", |(_, (it, _)): &Row| it.run.as_ref()?.p_in_budget.map(percent)),
+        Column::new("on-demand", |(_, (it, _)): &Row| {
+            it.run.as_ref()?.on_demand_share.filter(|&share| share > 0.0).map(percent)
+        }),
         Column::new("", |row: &Row| Some(mark(row).into())),
     ];
     table_of(&rows, &columns)

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::report::Records;
-use crate::report::forecasts::{assumptions, heading};
+use crate::report::forecasts::{assumptions, heading, warning_lines};
 use crate::report::text::{bar, dollars, paragraph, table};
 use crate::study::words::duration;
 use crate::study::{Answer, Effect};
@@ -42,11 +42,11 @@ pub fn sensitivity_table(answer: &Answer) -> String {
         first(|effect| effect.cost_swing),
         first(|effect| effect.time_swing),
     );
-    let ranges =
-        "A simulated step ranges from its P5 to its P95. The other ranges are assumptions.";
+    let ranges = "A simulated step ranges from its P5 to its P95. The other ranges are assumptions. \
+         A percent or two of the P95 time can be sampling noise.";
     [
         heading(results),
-        paragraph("", &summary),
+        paragraph("", &summary) + &warning_lines(results),
         table(&["Input", "range", "mean cost", "P95 time", ""], &rows) + &paragraph("", ranges),
         assumptions(results),
     ]

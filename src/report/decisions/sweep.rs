@@ -10,7 +10,7 @@ use crate::catalog::short_name;
 use crate::error::Result;
 use crate::report::text::{Column, dollars, figure, paragraph, percent, table_of};
 use crate::report::{CsvWriter, Records, flatten};
-use crate::scenario::{Draft, Scenario};
+use crate::scenario::{Draft, keys};
 use crate::study::{Answer, Forecast, Study, short_key};
 
 /// The columns of a sweep that varies these keys. They do not depend on its results, so the header
@@ -20,8 +20,7 @@ pub fn sweep_columns(varied_keys: &[String]) -> Result<Vec<String>> {
     columns.extend(varied_keys.iter().cloned());
     columns.extend(Records::of(fullest_results()?.iter().map(sweep_row)).columns);
     columns.retain(|column| !column.starts_with("scenario."));
-    let schema = schemars::schema_for!(Scenario).to_value();
-    schema_keys(&schema, &schema, "scenario", &mut columns);
+    columns.extend(keys::ALL.iter().map(|key| format!("scenario.{key}")));
     let mut seen = rustc_hash::FxHashSet::default();
     columns.retain(|column| seen.insert(column.clone()));
     Ok(columns)
@@ -41,20 +40,6 @@ fn fullest_results() -> Result<Vec<Forecast>> {
         Ok(Forecast { scaling_efficiency: Some(1.0), usd_per_billion_tokens: Some(1.0), ..result })
     };
     ["spot", "reserved"].into_iter().map(result).collect()
-}
-
-/// The dotted keys of every plain value that a JSON schema allows.
-fn schema_keys(root: &Value, schema: &Value, key: &str, keys: &mut Vec<String>) {
-    let target = schema["$ref"].as_str().and_then(|path| root.pointer(path.strip_prefix('#')?));
-    if let Some(inner) = target.or(schema["anyOf"].get(0)) {
-        schema_keys(root, inner, key, keys);
-    } else if let Some(table) = schema["properties"].as_object() {
-        for (name, inner) in table {
-            schema_keys(root, inner, &format!("{key}.{name}"), keys);
-        }
-    } else {
-        keys.push(key.into());
-    }
 }
 
 /// A result under [`sweep_columns`], where a varied key goes by its own name.
@@ -182,7 +167,7 @@ fn heading(page: &[Forecast]) -> String {
 fn shared_notes(page: &[Forecast]) -> String {
     const SHOWN: usize = 16;
     let mut notes: Vec<(&String, usize)> = Vec::new();
-    for note in page.iter().filter(|result| result.feasible).flat_map(|r| &r.assumptions.0) {
+    for note in page.iter().filter(|result| result.feasible).flat_map(|r| r.assumptions.all()) {
         match notes.iter_mut().find(|(known, _)| *known == note) {
             Some((_, rows)) => *rows += 1,
             None => notes.push((note, 1)),

@@ -40,7 +40,7 @@ pub fn jobs(results: &[Forecast]) -> Vec<String> {
     distinct(results.iter().filter(|result| result.run.is_some() == any_ran).map(describe))
 }
 
-/// Why results cannot run, or never finish.
+/// Why results cannot run or never finish, and what may well decide the others.
 pub fn warnings(results: &[Forecast]) -> Vec<String> {
     let warning = |result: &Forecast| {
         let hopeless = result.run.as_ref().filter(|run| run.p_finished == 0.0).map(|run| {
@@ -58,30 +58,35 @@ pub fn warnings(results: &[Forecast]) -> Vec<String> {
         });
         Some(format!("{}: {}.", result.name, result.reason.clone().or(hopeless)?))
     };
-    results.iter().filter_map(warning).collect()
+    let feasible: Vec<_> = results.iter().filter(|result| result.feasible).collect();
+    let cautions = by_name(&feasible, |result| result.assumptions.cautions.clone());
+    results.iter().filter_map(warning).chain(cautions).collect()
 }
 
 /// What holds for every result is said once; the rest is said by name.
-pub fn assumption_lines(results: &[Forecast]) -> Vec<String> {
-    let feasible: Vec<_> =
-        results.iter().filter(|result| result.feasible || results.len() == 1).collect();
-    let notes: Vec<Vec<String>> = feasible
-        .iter()
-        .map(|result| choices(result).chain(result.assumptions.0.iter().cloned()).collect())
-        .collect();
+fn by_name(results: &[&Forecast], of: impl Fn(&Forecast) -> Vec<String>) -> Vec<String> {
+    let notes: Vec<_> = results.iter().map(|result| of(result)).collect();
     let (mut named, mut shared) = (Vec::<(String, String)>::new(), Vec::new());
     for note in distinct(notes.concat().into_iter()) {
-        let holders = feasible.iter().zip(&notes).filter(|(_, notes)| notes.contains(&note));
+        let holders = results.iter().zip(&notes).filter(|(_, notes)| notes.contains(&note));
         let holders: Vec<_> = holders.map(|(result, _)| &*result.name).collect();
         let names = holders.join(", ");
         match named.iter_mut().find(|(known, _)| *known == names) {
-            _ if holders.len() == feasible.len() => shared.push(note),
+            _ if holders.len() == results.len() => shared.push(note),
             Some((_, text)) => *text += &format!(" {note}"),
             None => named.push((names, note)),
         }
     }
-    let mut lines: Vec<_> =
-        named.iter().map(|(names, text)| format!("{names}: {text}")).chain(shared).collect();
+    named.iter().map(|(names, text)| format!("{names}: {text}")).chain(shared).collect()
+}
+
+/// What the results rest on, but for what [`warnings`] says.
+pub fn assumption_lines(results: &[Forecast]) -> Vec<String> {
+    let feasible: Vec<_> =
+        results.iter().filter(|result| result.feasible || results.len() == 1).collect();
+    let mut lines = by_name(&feasible, |result| {
+        choices(result).chain(result.assumptions.notes.iter().cloned()).collect()
+    });
     let runs = || feasible.iter().filter_map(|result| result.run.as_ref());
     let errors = runs()
         .flat_map(|run| [&run.wall_clock_h, &run.cost_usd])

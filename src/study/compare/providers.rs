@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::catalog::short_name;
 use crate::error::Result;
 use crate::market::{Status, Tier};
-use crate::scenario::{Draft, Scenario};
+use crate::scenario::{Draft, Scenario, Terms};
 use crate::study::comparison::Point;
 use crate::study::measures::{WELL_BELOW, mean_events};
 use crate::study::words::{dollars, listed};
@@ -73,7 +73,15 @@ impl Study {
         for other in shared_providers([point].into_iter())? {
             // As above, a key that suits only one provider rules the others out.
             let Ok(there) = self.prepare(&moved_to(&other, &point.draft)?) else { continue };
-            let terms = there.forecast.terms.filter(|it| it.status == Some(Status::Listed));
+            let Forecast { terms, assumptions, .. } = there.forecast;
+            let is_sure = |it: &Terms| {
+                it.status == Some(Status::Listed)
+                    && assumptions
+                        .cautions
+                        .iter()
+                        .all(|it| result.assumptions.cautions.contains(it))
+            };
+            let terms = terms.filter(is_sure);
             offers.extend(terms.map(|terms| (terms.usd_per_hour, other)));
         }
         let lowest = offers.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
@@ -90,7 +98,7 @@ impl Study {
 
 /// Whether its price comes from a provider's list.
 pub(super) fn is_listed(scenario: &Scenario) -> bool {
-    scenario.market.usd_per_node_hour.is_none() && scenario.market.tier != Some(Tier::Owned)
+    !scenario.market.has_price() && scenario.market.tier != Some(Tier::Owned)
 }
 
 pub(super) fn moved_to(provider: &str, draft: &Draft) -> Result<Draft> {

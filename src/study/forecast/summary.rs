@@ -39,6 +39,9 @@ pub struct RunSummary {
     pub worst_5pct_mean_usd: Option<f64>,
     /// The share of all time that is training which was kept.
     pub effective_time: f64,
+    /// On spot, the share of the time with nodes that is spent on on-demand ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_demand_share: Option<f64>,
     /// Where the time goes, on average.
     pub mean_hours: EnumMap<Bucket, f64>,
     /// Where the money goes, on average.
@@ -91,6 +94,11 @@ impl RunSummary {
             worst_5pct_mean_usd: bills.mean_of_largest(0.05),
             effective_time: hours[Bucket::Training]
                 / hours.values().sum::<f64>().max(f64::MIN_POSITIVE),
+            on_demand_share: model.run.spot.is_some().then(|| {
+                let held = hours.values().sum::<f64>() - hours[Bucket::Waiting];
+                let off_spot: f64 = trials.iter().map(|trial| trial.off_spot.hours()).sum();
+                (off_spot / held.max(f64::MIN_POSITIVE)).min(1.0)
+            }),
             mean_hours: hours.map(|_, sum| sum / count),
             mean_usd: usd.map(|_, sum| sum / count),
             mean_charges_usd: charges.map(|_, sum| sum / count),

@@ -145,7 +145,7 @@ fn small_batch(result: &Forecast) -> Option<String> {
     (gpus > batch && result.scenario.step.time.is_none()).then(|| {
         format!(
             "The batch of {batch} is small for so many GPUs; if yours can be larger, set \
-             workload.global_batch."
+             --global-batch."
         )
     })
 }

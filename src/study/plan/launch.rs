@@ -3,11 +3,12 @@
 use serde::Serialize;
 
 use crate::catalog::short_name;
+use crate::hardware::Precision;
 use crate::step::{self, Layout, Offload, Recompute, Schedule};
 use crate::study::Candidate;
 use crate::workload::Workload;
 
-/// The parallelism settings of a plan, in a trainer's own words.
+/// The parallelism and precision of a plan, in a trainer's own words.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Launch {
     /// `Megatron-LM` or `torchtitan`.
@@ -28,7 +29,7 @@ impl Arguments {
 }
 
 impl Launch {
-    /// None for a measured step, and for a stack that is neither of the two.
+    /// None for a measured step, for any other stack, and for a precision that the trainer lacks.
     pub(super) fn of(candidate: &Candidate) -> Option<Self> {
         let (step, terms) = (candidate.forecast.step.as_ref()?, candidate.forecast.terms.as_ref()?);
         let (layout, workload) = (step.layout?, &candidate.training.as_ref()?.workload);
@@ -36,15 +37,24 @@ impl Launch {
         let save_every =
             terms.checkpoint_interval_s.map_or(candidate.run.as_ref()?.steps, in_steps);
         let (trainer, Arguments(arguments)) = match short_name(&workload.stack.name) {
-            "megatron" | "mlperf" => ("Megatron-LM", megatron(&layout, workload, save_every)),
-            "torchtitan" => ("torchtitan", torchtitan(&layout, workload, save_every)),
+            "megatron" | "mlperf" => ("Megatron-LM", megatron(&layout, workload, save_every)?),
+            "torchtitan" => ("torchtitan", torchtitan(&layout, workload, save_every)?),
             _ => return None,
         };
         Some(Self { trainer, arguments })
     }
 }
 
-fn megatron(layout: &Layout, workload: &Workload, save_every: u64) -> Arguments {
+fn megatron(layout: &Layout, workload: &Workload, save_every: u64) -> Option<Arguments> {
+    let formats: &[_] = match workload.precision {
+        Precision::Fp32 | Precision::Tf32 => &[],
+        Precision::Fp16 => &[("fp16", "")],
+        Precision::Bf16 => &[("bf16", "")],
+        Precision::Fp8 => &[("bf16", ""), ("fp8-format", "hybrid")],
+        Precision::Mxfp8 => &[("bf16", ""), ("fp8-format", "e4m3"), ("fp8-recipe", "mxfp8")],
+        Precision::Nvfp4 => &[("bf16", ""), ("fp4-format", "e2m1"), ("fp4-recipe", "nvfp4")],
+        Precision::Fp8Rowwise => return None,
+    };
     let Layout { tp, pp, vpp, cp, ep, .. } = *layout;
     let model = &workload.model;
     let even = model.layers.is_multiple_of(pp * vpp)
@@ -59,7 +69,9 @@ fn megatron(layout: &Layout, workload: &Workload, save_every: u64) -> Arguments 
     list.add(cp > 1, "context-parallel-size", cp);
     list.add(model.experts > 0, "expert-model-parallel-size", ep);
     list.add(model.experts > 0, "expert-tensor-parallel-size", layout.expert_tp);
+    list.add(model.experts > 0, "moe-grouped-gemm", "");
     list.add(layout.sequence_parallel, "sequence-parallel", "");
+    list.add(layout.sequence_parallel, "tp-comm-overlap", "");
     list.add(shards, "use-distributed-optimizer", "");
     list.add(layout.dp * cp > 1, "overlap-grad-reduce", "");
     list.add(layout.dp * cp > 1 && shards, "overlap-param-gather", "");
@@ -71,7 +83,11 @@ fn megatron(layout: &Layout, workload: &Workload, save_every: u64) -> Arguments 
     list.add(true, "global-batch-size", workload.global_batch);
     list.add(true, "seq-length", workload.seq_len);
     list.add(true, "save-interval", save_every);
-    list
+    formats.iter().for_each(|(name, value)| list.add(true, name, value));
+    // By default it keeps gradients in 32 bits, which the memory was not planned for.
+    let short_gradients = formats.contains(&("bf16", "")) && workload.stack.gradient_bytes < 4.0;
+    list.add(short_gradients, "grad-reduce-in-bf16", "");
+    Some(list)
 }
 
 /// Megatron's notation: `E` is the embedding, `t` a layer, `m` a prediction layer, `L` the loss.
@@ -89,7 +105,16 @@ fn stages(layout: &Layout, workload: &Workload) -> String {
     format!("'{}'", chunks.join("|"))
 }
 
-fn torchtitan(layout: &Layout, workload: &Workload, save_every: u64) -> Arguments {
+fn torchtitan(layout: &Layout, workload: &Workload, save_every: u64) -> Option<Arguments> {
+    let float8 = ("model.converters", "quantize.linear.float8");
+    let formats: &[_] = match workload.precision {
+        Precision::Fp32 | Precision::Tf32 => &[("training.mixed_precision_param", "float32")],
+        Precision::Bf16 => &[],
+        Precision::Fp8 => &[float8],
+        Precision::Fp8Rowwise => &[float8, ("quantize.linear.float8.recipe_name", "rowwise")],
+        Precision::Mxfp8 => &[("model.converters", "quantize.linear.mx")],
+        Precision::Fp16 | Precision::Nvfp4 => return None,
+    };
     let Layout { dp, tp, pp, vpp, cp, ep, .. } = *layout;
     // It shards over the context-parallel ranks too, and counts them apart.
     let shards = if layout.zero > 0 { (layout.shard_group / cp).max(1) } else { 1 };
@@ -127,5 +152,7 @@ fn torchtitan(layout: &Layout, workload: &Workload, save_every: u64) -> Argument
     list.add(true, "training.global_batch_size", workload.global_batch);
     list.add(true, "training.seq_len", workload.seq_len);
     list.add(true, "checkpoint.interval", save_every);
-    list
+    formats.iter().for_each(|(name, value)| list.add(true, name, value));
+    list.add(workload.compiled, "compile.enable", "");
+    Some(list)
 }

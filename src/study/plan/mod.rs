@@ -95,11 +95,21 @@ impl Study {
             return Err(Error::new("`plan` takes one scenario").remedy("keep one file").usage());
         };
         let sized = options.min_gpus.or(options.max_gpus).is_some() || !options.topology.is_empty();
-        if sized && !comparison.clusters.is_empty() || !comparison.vary.is_empty() {
+        if let Some(axis) = comparison.vary.first() {
+            let error = Error::new("`plan` takes one value").remedy("make a plan for each");
+            return Err(error.for_key(&axis.key).usage());
+        }
+        if sized && !comparison.clusters.is_empty() {
             let remedy = "restrict it with --on, or with --topology, --min-gpus and --max-gpus";
             return Err(Error::new("the search is given twice").remedy(remedy).usage());
         }
         let fixed = !sized && comparison.clusters.is_empty() && draft.get("cluster.gpus").is_some();
+        let chosen =
+            ["cluster.topology", "market.provider"].iter().any(|it| draft.get(it).is_some());
+        let whole_catalog = !chosen
+            && [&options.topology, &comparison.clusters, &comparison.providers]
+                .iter()
+                .all(|names| names.is_empty());
         let mut comparison = comparison.clone();
         if !options.policy.is_empty() {
             comparison.drafts[0].remove(POLICY);
@@ -112,6 +122,12 @@ impl Study {
         };
         if let Some(plan) = answer.plan.as_mut().filter(|_| fixed) {
             plan.text += " The scenario fixes the cluster; leave it out to have it searched.";
+        }
+        if let Some(first) = answer.results.first_mut().filter(|_| whole_catalog) {
+            first.assumptions.note(format!(
+                "Left out, as no price is known: {}. Try one with --topology and --gpu-price.",
+                space::unpriced()?.join(", ")
+            ));
         }
         Ok(answer)
     }

@@ -36,7 +36,7 @@ impl Search<'_> {
         let Some((winner, first)) = self.confirm()? else {
             let nothing = || {
                 Error::new("no option has a current price and divides the batch")
-                    .remedy("allow more sizes and offers, or give your own price with --price")
+                    .remedy("allow more sizes and offers, or give your own price with --gpu-price")
             };
             let refused = self.refused.ok_or_else(nothing)?;
             let plan = Plan { text: advice::nothing_runs(&refused), ..plan };

@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::PlanOptions;
 use crate::catalog;
 use crate::error::{Error, Result, within};
-use crate::hardware::{Cluster, MAX_GPUS};
+use crate::hardware::{Cluster, MAX_GPUS, Topology};
 use crate::market::{Provider, Tier};
 use crate::names;
+use crate::scenario::keys::{GPU_PRICE, NODE_PRICE};
 use crate::scenario::{Draft, Scenario};
 use crate::step::Offload;
 use crate::study::Comparison;
@@ -83,13 +84,13 @@ pub(super) fn lines(comparison: &Comparison, options: &PlanOptions) -> Result<Ve
     let mut lines = Vec::new();
     for draft in comparison.expand()? {
         let given = draft.scenario()?;
-        let priced = given.market.usd_per_node_hour.is_some();
+        let priced = given.market.has_price();
         let providers = match &given.market.provider {
             Some(name) => Provider::load(name).map(|provider| vec![provider]),
             None if priced || given.market.tier == Some(Tier::Owned) => {
                 Provider::load(Provider::CUSTOM).map(|provider| vec![provider])
             }
-            None => Provider::built_in(),
+            None => Provider::built_in().map(<[_]>::to_vec),
         };
         let providers =
             providers.map_err(|error| draft.locate(error.for_key("market.provider")))?;
@@ -112,6 +113,15 @@ pub(super) fn lines(comparison: &Comparison, options: &PlanOptions) -> Result<Ve
     Ok(lines)
 }
 
+/// The built-in kinds of node that no built-in provider lists.
+pub(super) fn unpriced() -> Result<Vec<&'static str>> {
+    let offers: Vec<_> = Provider::built_in()?.iter().flat_map(|it| &it.offers).collect();
+    let is_listed = |gpu: &str| offers.iter().any(|offer| names::same(&offer.gpu, gpu));
+    let mut names = catalog::TOPOLOGIES.names();
+    names.retain(|name| Topology::load(name).is_ok_and(|(_, gpu)| !is_listed(&gpu.name)));
+    Ok(names)
+}
+
 fn nothing_on_sale(comparison: &Comparison, options: &PlanOptions) -> Error {
     let Comparison { clusters, providers, tiers, .. } = comparison;
     let asked =
@@ -120,7 +130,7 @@ fn nothing_on_sale(comparison: &Comparison, options: &PlanOptions) -> Error {
     let asked: String =
         asked.map(|(word, names)| format!("{word} {}", names.join(" or "))).collect();
     Error::new(format!("no current offer{asked} matches the search")).remedy(
-        "widen it (see `runcast list offers`), give your own price with --price, or use --tier owned",
+        "widen it (see `runcast list offers`), give your own price with --gpu-price, or use --tier owned",
     )
 }
 
@@ -158,8 +168,9 @@ fn nodes(draft: &Draft, given: &Scenario, options: &PlanOptions) -> Result<Vec<N
     if given.step.time.is_some() && (count.is_none() || topologies.len() > 1) {
         return of_one("step.time", "cluster", "name it with --on, or pass the log with --pilot");
     }
-    if given.market.usd_per_node_hour.is_some() && topologies.len() > 1 {
-        return of_one("market.usd_per_node_hour", "kind of node", "name it with --topology");
+    if given.market.has_price() && topologies.len() > 1 {
+        let key = given.market.usd_per_gpu_hour.map_or(NODE_PRICE, |_| GPU_PRICE);
+        return of_one(key, "kind of node", "name it with --topology");
     }
     let node = |name: &&str| {
         let mut draft = draft.clone();

@@ -1,0 +1,72 @@
+//! The columns of a table of runs, and what to make of any others.
+
+use crate::error::{Error, Result};
+use crate::files::Table;
+
+pub const REQUIRED: [&str; 3] = ["model", "gpu", "gpus"];
+
+/// Those that describe the run, those that say what was measured, and labels.
+const SETTINGS: &str = "model kind layers hidden heads kv_heads head_dim ffn_hidden gated_mlp vocab \
+    tied_embeddings experts experts_active expert_ffn_hidden shared_expert_ffn_hidden dense_layers \
+    mtp_layers attention seq_len global_batch method lora_rank lora_targets stack year precision \
+    fp8_attention optimizer_states chunked_loss channels_last compiled gpu gpus gpus_per_node \
+    network network_gbps_per_node oversubscription p2p tp pp vpp cp ep expert_tp zero shard_group \
+    micro_batch recompute schedule sequence_parallel async_tp offload";
+const MEASURED: &str = "step_time_s peak_memory_gib memory_kind fits";
+const LABELS: &str = "family suite source step_time_error memory_error reason";
+
+/// Words by which other tools name a setting that scales the step.
+const FOREIGN_WORDS: [(&str, &[&str]); 3] = [
+    ("global_batch", &["batch", "batchsize", "bs", "gbs"]),
+    ("seq_len", &["seq", "sequence", "length", "context", "ctx"]),
+    ("precision", &["dtype", "precision"]),
+];
+/// A name this like a setting's is a slip of the pen.
+const SLIP: f64 = 0.8;
+
+/// The columns that are not read. One that seems to hold a missing setting is an error, as the
+/// row would otherwise pass for another run.
+pub fn unread(table: &Table) -> Result<Vec<String>> {
+    let known = || [SETTINGS, MEASURED, LABELS].into_iter().flat_map(str::split_whitespace);
+    let is_known = |column: &str| {
+        let letters = column.replace('_', "");
+        known().any(|name| name.replace('_', "") == letters) || column.starts_with("predicted_")
+    };
+    let others = table.columns.iter().filter(|column| !column.is_empty() && !is_known(column));
+    let check = |column: &String| {
+        let is_foreign = |words: &[&str]| column.split('_').any(|word| words.contains(&word));
+        let foreign = FOREIGN_WORDS.iter().filter(|(_, words)| is_foreign(words)).map(|it| it.0);
+        let is_near = |name: &&str| strsim::normalized_damerau_levenshtein(column, name) >= SLIP;
+        let mut meant = SETTINGS.split_whitespace().filter(is_near).chain(foreign);
+        match meant.find(|name| !table.has(name)) {
+            Some(name) => Err(Error::new(format!("has a column `{column}`, and none `{name}`"))
+                .remedy(format!("rename it if it means that, or add the column `{name}`"))
+                .at(table.name())),
+            None => Ok(column.clone()),
+        }
+    };
+    others.map(check).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn unread_in(header: &str) -> Result<Vec<String>> {
+        unread(&Table::parse("runs", header, &REQUIRED)?)
+    }
+
+    #[test]
+    fn every_column_of_the_measured_runs_is_known() {
+        assert_eq!(unread_in(include_str!("../../calibration/runs.csv")), Ok(vec![]));
+    }
+
+    #[test]
+    fn a_setting_under_another_name_is_refused_unless_the_setting_is_there_too() {
+        for column in ["batch_size", "max_length", "precison", "Seq Length"] {
+            assert!(unread_in(&format!("model,gpu,gpus,{column}")).is_err(), "{column}");
+        }
+        let both = unread_in("model,gpu,gpus,global_batch,batch_size,owner");
+        assert_eq!(both.unwrap(), ["batch_size", "owner"]);
+    }
+}
