@@ -1,13 +1,15 @@
 """The HTML report, as a browser shows it."""
 
 import json
+import re
 import shlex
 import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 import runcast
 
@@ -24,7 +26,7 @@ PHONE = 360
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser() -> Iterator[Browser]:
     chromium = shutil.which("chromium")
     assert chromium, "these tests need chromium on the PATH"
     with sync_playwright() as playwright:
@@ -32,11 +34,11 @@ def browser():
 
 
 @pytest.fixture
-def opened(browser):
+def opened(browser: Browser) -> Iterator[Callable[..., Page]]:
     """Opens report.html. Any console message, error, dialog or request fails the test."""
     context, faults = browser.new_context(offline=True), []
 
-    def open_report(width=1280):
+    def open_report(width: int = 1280) -> Page:
         page, address = context.new_page(), Path("report.html").resolve().as_uri()
         page.set_viewport_size({"width": width, "height": 800})
         for event in ("console", "pageerror", "dialog"):
@@ -51,7 +53,7 @@ def opened(browser):
     assert faults == []
 
 
-def download(page, title):
+def download(page: Page, title: str) -> Path:
     with page.expect_download() as started:
         page.locator(f'button[data-name="{title}"]').click()
     return started.value.path()
@@ -79,9 +81,12 @@ def download(page, title):
         ),
         (f"run {JOB} --on 8xh100 --set goal.horizon=1h", ["Average cost"]),
         (f"compare {JOB} --on 1xa100,1xrtx-4090", []),
+        (f"sweep {JOB} --on 8xh100 --vary checkpoint.interval=10min,1h", ["Typical time"]),
     ],
 )
-def test_a_report_draws_its_charts_and_fits_a_phone(command, opened, line, charts):
+def test_a_report_draws_its_charts_and_fits_a_phone(
+    command: Callable[[str], str], opened: Callable[..., Page], line: str, charts: list[str]
+) -> None:
     command(f"{line} --html report.html")
     page = opened(PHONE)
     assert page.locator("h1").bounding_box()["y"] < 200
@@ -93,7 +98,9 @@ def test_a_report_draws_its_charts_and_fits_a_phone(command, opened, line, chart
     assert shown == ["runcast", *shlex.split(line), "--html", "report.html"]
 
 
-def test_the_verdict_and_the_download_have_the_commands_numbers(command, opened):
+def test_the_verdict_and_the_download_have_the_commands_numbers(
+    command: Callable[[str], str], opened: Callable[..., Page]
+) -> None:
     line = f"compare {JOB} --on 8xh100,8xb200 --provider coreweave --tier spot"
     answer = json.loads(command(f"{line} --format json --html report.html --decimal-comma"))
     page = opened()
@@ -103,7 +110,7 @@ def test_the_verdict_and_the_download_have_the_commands_numbers(command, opened)
     assert list(table["Typical cost (USD)"]) == [r["cost_usd"]["p50"] for r in answer["results"]]
 
 
-def test_the_scenario_in_a_report_gives_its_figures_again(opened):
+def test_the_scenario_in_a_report_gives_its_figures_again(opened: Callable[..., Page]) -> None:
     answer = runcast.run(model="llama3-8b", tokens="1B", on="8xh100", tier="spot", trials=100)
     answer.to_html("report.html")
     page = opened()
@@ -112,8 +119,52 @@ def test_the_scenario_in_a_report_gives_its_figures_again(opened):
     assert again.results[0]["cost_usd"] == answer.results[0]["cost_usd"]
 
 
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("run --model llama3-8b --tokens 2B --on 8xh100 --trials 1", "from a single trial"),
+        (f"run {JOB} --on 8xh100 --tier spot --set goal.horizon=8h", "do not finish"),
+        (f"compare {JOB} --on 8xh100,8xb200 --set goal.horizon=1h", "8xB200: never finishes"),
+        (f"sweep {JOB} --vary topology=a100,h100 --vary gpus=1 --tier spot,owned", "4 options"),
+    ],
+)
+def test_a_doubtful_figure_has_a_warning_above_the_charts(
+    command: Callable[[str], str], opened: Callable[..., Page], line: str, said: str
+) -> None:
+    command(f"{line} --html report.html")
+    assert said in " ".join(opened().locator("header .warning").all_inner_texts())
+
+
+def test_every_option_with_a_card_is_drawn_and_has_its_assumptions(
+    command: Callable[[str], str], opened: Callable[..., Page]
+) -> None:
+    clusters = "8xa100,8xh100,16xh100,8xh200,8xb200,64xb200"
+    command(f"compare {JOB} --on {clusters} --tier spot,on-demand --html report.html")
+    page = opened()
+    assert page.inner_text(".card:has-text('fastest') h2").startswith("64xB200 on-demand")
+    for title in ("Time to finish", "from submission to finish"):
+        assert "64xB200 on-demand" in page.locator("figure", has_text=title).text_content()
+    basis = page.locator("section", has_text="What does this rest on?").inner_text()
+    assert "64xB200 on-demand" in basis
+    assert "A checkpoint of" in basis
+
+
+def test_a_long_name_hides_no_figure_on_a_phone(
+    command: Callable[[str], str], opened: Callable[..., Page]
+) -> None:
+    command(f"run {JOB} --on 8xh100 --tier spot --set name={'long_' * 40}end --html report.html")
+    page = opened(PHONE)
+    row = page.locator("figure", has_text="Average cost").locator(".annotation-text").first
+    assert re.fullmatch(r"long_.*….*end: \$\d+(\.\d+)?", row.text_content())
+    right = "element => element.getBoundingClientRect().right"
+    assert row.evaluate(right) <= page.locator(".chart").first.evaluate(right)
+    assert page.locator("td:visible").first.bounding_box()["width"] < PHONE / 2
+
+
 @pytest.mark.parametrize("question", [runcast.run, runcast.step])
-def test_a_users_text_stays_text(opened, question):
+def test_a_users_text_stays_text(
+    opened: Callable[..., Page], question: Callable[..., runcast.Answer]
+) -> None:
     name = '=</script><b>"R&amp;D"</b> <a href="#x">$1 to $2</a> %{x} {{ 1 }} für'
     question({"name": name}, model="llama3-8b", tokens="1B", on="8xh100").to_html("report.html")
     page = opened()

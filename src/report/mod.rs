@@ -13,7 +13,7 @@ mod trace;
 pub use self::csv::{CsvStyle, CsvWriter, EXCEL_ROWS};
 pub use columns::{Column, LongTable};
 pub use forecasts::forecasts_table;
-pub use html::HtmlReport;
+pub use html::{HtmlReport, Outline, SweepReport};
 pub use records::{Records, flatten};
 pub use step::step_table;
 pub use trace::write_trace;

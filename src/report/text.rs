@@ -1,10 +1,17 @@
 //! Numbers, tables and paragraphs for a terminal of 100 columns.
 
 use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
+use serde_json::Value;
 
+use crate::catalog::short_name;
 pub use crate::study::words::{dollars, figure, percent};
 
 const WIDTH: usize = 100;
+
+/// A scenario's value without quotes, and a file by its short name.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), |text| short_name(text).into())
+}
 
 /// Aligned columns. Those that hold figures are set to the right.
 pub fn table<S: AsRef<str>>(header: &[S], rows: &[Vec<String>]) -> String {

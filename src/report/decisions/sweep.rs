@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::catalog::short_name;
 use crate::error::Result;
-use crate::report::text::{Column, dollars, figure, paragraph, percent, table_of};
+use crate::report::text::{Column, dollars, figure, paragraph, percent, plain, table_of};
 use crate::report::{CsvWriter, Records, flatten};
 use crate::scenario::{Draft, keys};
 use crate::study::{Answer, Forecast, Study, short_key};
@@ -108,7 +108,6 @@ pub fn write_sweep_table(
 }
 
 fn page_table(page: &[Forecast]) -> String {
-    let plain = |value: &Value| value.as_str().map_or(value.to_string(), |s| short_name(s).into());
     let keys = &page[0].varied;
     let mut columns: Vec<Column<Forecast>> = Vec::new();
     for key in keys.keys() {

@@ -91,7 +91,9 @@ pub fn assumption_lines(results: &[Forecast]) -> Vec<String> {
     let errors = runs()
         .flat_map(|run| [&run.wall_clock_h, &run.cost_usd])
         .filter_map(|d| Some(d.p95_se? / d.p95?));
-    if let (Some(run), Some(error)) = (runs().next(), errors.reduce(f64::max)) {
+    // One trial has no spread from which to judge its error.
+    let sampled = runs().next().filter(|run| run.trials > 1);
+    if let (Some(run), Some(error)) = (sampled, errors.reduce(f64::max)) {
         let (trials, error) = (Count(run.trials as u64), percent(error));
         lines.push(format!("{trials} trials; the largest sampling error of a P95 is {error}."));
     }

@@ -8,8 +8,13 @@ const COLORS: [&str; 12] = [
     "#44546a", "#a6b727", "#b2182b", "#9aa5b1",
 ];
 
+/// For what is drawn over other things.
+pub const INK: &str = "#1c2733";
 /// For what is only background.
 pub const FAINT: &str = "#aab4be";
+
+/// As many labels as fit under a chart on a phone.
+const MOST_TICKS: usize = 8;
 
 pub fn color(index: usize) -> &'static str {
     COLORS[index % COLORS.len()]
@@ -29,8 +34,14 @@ pub enum Kind {
     Star,
     /// Horizontal bars, each from its `base` and `x` long, in the row with the index `y`.
     Bars,
+    /// Bars in the upper half of their row.
+    UpperBars,
+    /// Bars in the lower half of their row.
+    LowerBars,
     /// Thin bars, under those of their row.
     Strips,
+    /// A stroke across the row with the index `y`.
+    Limits,
 }
 
 #[derive(Serialize, Clone, Copy, PartialEq, Default)]
@@ -49,6 +60,8 @@ pub struct Axis {
     pub title: String,
     pub unit: Unit,
     pub logarithmic: bool,
+    /// Whether it runs up to 100%, however low its values are.
+    pub to_certainty: bool,
     /// The places to label, with their labels; round numbers by default.
     pub ticks: Vec<(f64, String)>,
 }
@@ -60,6 +73,12 @@ impl Axis {
 
     pub fn logarithmic(self) -> Self {
         Self { logarithmic: true, ..self }
+    }
+
+    /// Of many ticks, every second or third and so on is kept.
+    pub fn labelled(self, ticks: Vec<(f64, String)>) -> Self {
+        let stride = ticks.len().div_ceil(MOST_TICKS).max(1);
+        Self { ticks: ticks.into_iter().step_by(stride).collect(), ..self }
     }
 }
 
@@ -166,3 +185,23 @@ impl Chart {
 
 /// The name and colour of one kind of bar.
 pub type Part<'a> = (&'a str, &'static str);
+
+/// Up to `most` items, evenly spaced from the first to the last.
+pub fn thinned<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> + Clone {
+    let kept = items.len().min(most);
+    (0..kept).map(move |place| &items[place * (items.len() - 1) / (kept - 1).max(1)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thinning_keeps_both_ends() {
+        let kept = |items: &[u8], most| thinned(items, most).copied().collect::<Vec<_>>();
+        assert_eq!(kept(&[1, 2, 3, 4, 5, 6], 3), [1, 3, 6]);
+        assert_eq!(kept(&[1, 2], 3), [1, 2]);
+        assert_eq!(kept(&[1], 3), [1]);
+        assert!(kept(&[], 3).is_empty());
+    }
+}

@@ -3,6 +3,7 @@
 use super::chart::{self, Axis, Chart, Kind, Unit};
 use super::page::{Cell, Section, Table};
 use super::{Choice, Clock};
+use crate::market::Tier;
 use crate::study::{BreakEven, Effect, Shares, Spread};
 
 const EFFECTS_DRAWN: usize = 6;
@@ -22,8 +23,11 @@ pub fn spread(options: &[Choice]) -> Section {
         }
         chart
     };
-    let guide = "Doubt about training speed shrinks once you measure a short pilot run. The risks \
-                 of spot go away on on-demand or reserved machines, at a higher price.";
+    let mut guide =
+        "Doubt about training speed shrinks once you measure a short pilot run.".to_owned();
+    if options.iter().any(|option| option.result.scenario.market.tier == Some(Tier::Spot)) {
+        guide += " The risks of spot go away on on-demand or reserved machines, at a higher price.";
+    }
     Section::new("Where does the uncertainty come from?", guide).charts([
         chart("Uncertainty in time", |spread| spread.wall_clock),
         chart("Uncertainty in cost", |spread| spread.cost),
@@ -38,11 +42,10 @@ pub fn sensitivity(effects: &[Effect], leader: &Choice, clock: Clock) -> Section
         for effect in ranked.into_iter().take(EFFECTS_DRAWN) {
             let [low, high] = &effect.range;
             chart.rows.push(format!("{}: {low} to {high}", effect.input));
-            let ends =
-                [("at the low value", chart::color(5)), ("at the high value", chart::color(4))];
-            for (end, change) in ends.into_iter().zip(change(effect)) {
-                chart.bar(Kind::Bars, end, 0.0, change);
-            }
+            // Both ends can lie on the same side, where one bar would hide the other.
+            let [at_low, at_high] = change(effect);
+            chart.bar(Kind::UpperBars, ("at the low value", chart::color(5)), 0.0, at_low);
+            chart.bar(Kind::LowerBars, ("at the high value", chart::color(4)), 0.0, at_high);
         }
         chart
     };

@@ -120,7 +120,8 @@ impl<'a> Quantity<'a> {
     }
 
     fn histograms(&self, title: &str) -> Chart {
-        self.chart(title, "share of simulated runs", Kind::Histogram, |sample| {
+        let y = Axis::new("share of simulated runs", Unit::Share);
+        self.chart(title, y, Kind::Histogram, |sample| {
             let below =
                 |bin: usize| sample.finished.partition_point(|x| *x < self.edge(bin as f64));
             let share = |bin: usize| (below(bin + 1) - below(bin)) as f64 / sample.trials as f64;
@@ -134,7 +135,8 @@ impl<'a> Quantity<'a> {
 
     /// A curve ends at the share of trials that finish.
     fn curves(&self, title: &str) -> Chart {
-        self.chart(title, "chance", Kind::Curve, |sample| {
+        let y = Axis { to_certainty: true, ..Axis::new("chance", Unit::Share) };
+        self.chart(title, y, Kind::Curve, |sample| {
             let chances = (1..CURVE_POINTS).map(|point| f64::from(point) / f64::from(CURVE_POINTS));
             chances.filter_map(|chance| Some((sample.quantile(chance)?, chance))).collect()
         })
@@ -143,12 +145,12 @@ impl<'a> Quantity<'a> {
     fn chart(
         &self,
         title: &str,
-        y: &str,
+        y: Axis,
         kind: Kind,
         points: impl Fn(&Sample) -> Vec<(f64, f64)>,
     ) -> Chart {
         let series = (self.options.iter().zip(&self.samples))
             .map(|(option, sample)| Series::new(kind, option.name(), option.color, points(sample)));
-        Chart::new(title, self.axis.clone(), Axis::new(y, Unit::Share), series.collect())
+        Chart::new(title, self.axis.clone(), y, series.collect())
     }
 }

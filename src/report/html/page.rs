@@ -12,8 +12,8 @@ const ROWS_SHOWN: usize = 40;
 
 #[derive(Serialize, Default)]
 pub struct Page {
-    /// The jobs that the page is about.
-    pub subjects: Vec<String>,
+    /// The job that the page is about.
+    pub subject: Option<String>,
     pub headline: String,
     pub verdict: String,
     pub cards: Vec<Card>,
@@ -21,10 +21,9 @@ pub struct Page {
     pub glossary: String,
     pub warnings: Vec<String>,
     pub sections: Vec<Section>,
-    /// The last section: the assumptions and their sources.
-    pub basis: Section,
-    pub command: String,
-    pub version: &'static str,
+    /// The sections that come last, such as the assumptions.
+    #[serde(skip)]
+    pub appendix: Vec<Section>,
 }
 
 /// The few figures of one option that a reader should take away.
@@ -103,6 +102,10 @@ impl Cell {
         Self { value: shown.clone().into(), shown, is_text: true }
     }
 
+    pub fn maybe_text(text: Option<impl Into<String>>) -> Self {
+        text.map(Self::text).unwrap_or_default()
+    }
+
     pub fn number(value: impl Into<Option<f64>>, show: fn(f64) -> String) -> Self {
         let value = value.into();
         Self { shown: value.map_or("–".into(), show), is_text: false, value: value.into() }
@@ -113,7 +116,9 @@ impl Cell {
     }
 
     pub fn dollars(value: impl Into<Option<f64>>) -> Self {
-        Self::number(value, text::dollars)
+        Self::number(value, |usd| {
+            format!("{}{}", if usd < 0.0 { "-" } else { "" }, text::dollars(usd.abs()))
+        })
     }
 
     /// A share of trials, which cannot show certainty.
@@ -140,26 +145,25 @@ pub struct Table {
 
 impl Table {
     /// From rows of titled cells. A column that is empty in every row is left out.
-    pub fn new<S: Into<String>>(
+    pub fn new<S: AsRef<str>>(
         title: impl Into<String>,
         rows: impl IntoIterator<Item = Vec<(S, Cell)>>,
     ) -> Self {
         let titled: Vec<_> = rows.into_iter().collect();
-        let filled = |column: usize| titled.iter().any(|row| !row[column].1.value.is_null());
-        let kept: Vec<bool> = (0..titled.first().map_or(0, Vec::len)).map(filled).collect();
-        let (mut header, mut rows) = (Vec::new(), Vec::<Vec<Cell>>::new());
-        for row in titled {
-            let row = row.into_iter().zip(&kept).filter_map(|(cell, kept)| kept.then_some(cell));
-            let (titles, cells): (Vec<S>, Vec<Cell>) = row.unzip();
-            header.resize(cells.len(), Cell::default());
-            for ((head, title), cell) in header.iter_mut().zip(titles).zip(&cells) {
-                *head = Cell { is_text: head.is_text || cell.is_text, ..Cell::text(title) };
-            }
-            rows.push(cells);
-        }
+        let cells = |column: usize| titled.iter().map(move |row| &row[column].1);
+        let columns: Vec<_> = (0..titled.first().map_or(0, Vec::len))
+            .filter(|&column| cells(column).any(|cell| !cell.value.is_null()))
+            .collect();
+        let head = |&column: &usize| Cell {
+            is_text: cells(column).any(|cell| cell.is_text),
+            ..Cell::text(titled[0][column].0.as_ref())
+        };
+        let header: Vec<_> = columns.iter().map(head).collect();
+        let kept = |row: &Vec<(S, Cell)>| columns.iter().map(|&at| row[at].1.clone()).collect();
+        let mut rows: Vec<Vec<Cell>> = titled.iter().map(kept).collect();
         let values = |row: &Vec<Cell>| row.iter().map(|cell| cell.value.clone()).collect();
-        let (values, row_count) =
-            ([&header].into_iter().chain(&rows).map(values).collect(), rows.len());
+        let values = [&header].into_iter().chain(&rows).map(values).collect();
+        let row_count = rows.len();
         rows.truncate(ROWS_SHOWN);
         Self { title: title.into(), folded: false, header, rows, row_count, values }
     }

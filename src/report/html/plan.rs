@@ -2,14 +2,16 @@
 
 use super::chart::{self, Axis, Chart, Kind, Series, Unit};
 use super::page::{Cell, Page, Section, Table};
-use super::{Choice, Clock, summary};
+use super::{Choice, Clock, Outline, frame, summary};
+use crate::market::Tier;
 use crate::report::text::percent;
 use crate::study::{Forecast, Plan, PlanOption};
 
-pub fn page(plan: &Plan, results: &[Forecast], chosen: &Choice) -> Page {
+pub fn page(plan: &Plan, results: &[Forecast], all: &[Outline], chosen: &Choice) -> Page {
     let clock = Clock::for_options(&[*chosen]);
+    let verb = if chosen.result.scenario.market.tier == Some(Tier::Owned) { "Use" } else { "Rent" };
     let (headline, badge) = match plan.meets_goal {
-        true => (format!("Rent {}", chosen.name()), "recommended"),
+        true => (format!("{verb} {}", chosen.name()), "recommended"),
         false => ("No option meets the goal".into(), "nearest miss"),
     };
     Page {
@@ -17,20 +19,20 @@ pub fn page(plan: &Plan, results: &[Forecast], chosen: &Choice) -> Page {
         verdict: plan.text.clone(),
         cards: vec![summary::card(chosen, vec![badge], clock)],
         sections: vec![frontier(plan, results, clock)],
-        ..summary::frame(results, &[chosen.result])
+        ..frame::page(all, &[chosen.result])
     }
 }
 
 fn frontier(plan: &Plan, results: &[Forecast], clock: Clock) -> Section {
-    let mut all: Vec<_> = plan.options.iter().zip(results).enumerate().collect();
-    let hours = |option: &PlanOption| option.hours.unwrap_or(f64::INFINITY);
-    all.sort_by(|a, b| hours(a.1.0).total_cmp(&hours(b.1.0)));
+    let mut timed: Vec<_> = (plan.options.iter().enumerate())
+        .filter_map(|(index, option)| Some((index, option, clock.read(option.hours?))))
+        .collect();
+    timed.sort_by(|a, b| a.2.total_cmp(&b.2));
     let series = |kind, name, color, belongs: &dyn Fn(usize, &PlanOption) -> bool| {
-        let members =
-            all.iter().filter(|(i, (option, _))| option.hours.is_some() && belongs(*i, option));
-        let point = |option: &PlanOption| (clock.read(hours(option)), option.cost_usd);
-        Series::new(kind, name, color, members.clone().map(|(_, (option, _))| point(option)))
-            .labelled(members.map(|(_, (_, result))| result.name.clone()))
+        let members = timed.iter().filter(|(index, option, _)| belongs(*index, option));
+        let points = members.clone().map(|(_, option, time)| (*time, option.cost_usd));
+        Series::new(kind, name, color, points)
+            .labelled(members.map(|(index, ..)| results[*index].name.clone()))
     };
     let first = if plan.meets_goal { "the plan" } else { "the nearest miss" };
     let series = vec![

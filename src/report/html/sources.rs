@@ -48,7 +48,7 @@ pub fn table(results: &[&Forecast]) -> Table {
         }
     }
     let row = |(subject, source, date): (String, Option<String>, Option<String>)| {
-        let [source, date] = [source, date].map(|text| text.map(Cell::text).unwrap_or_default());
+        let [source, date] = [source, date].map(Cell::maybe_text);
         vec![("Figures", Cell::text(subject)), ("Source", source), ("As of", date)]
     };
     Table::new("Sources", rows.into_iter().map(row)).folded()

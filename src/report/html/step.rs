@@ -1,33 +1,47 @@
 //! The page of one step: its time, its memory and its timeline.
 
-use super::chart::{self, Axis, Chart, Part, Unit};
+use super::chart::{self, Axis, Chart, Kind, Part, Unit};
 use super::page::{Card, Cell, Figure, Page, Section, Table};
-use super::{OPTIONS_DRAWN, summary, timeline};
+use super::{OPTIONS_DRAWN, OPTIONS_IN_DETAIL, Outline, frame, timeline};
 use crate::report::text::{figure, percent};
 use crate::study::{Forecast, StepSummary};
 
 type Timed<'a> = (&'a Forecast, &'a StepSummary);
 
-pub fn page(results: &[Forecast]) -> Page {
+pub fn page(results: &[Forecast], all: &[Outline]) -> Page {
     let timed: Vec<Timed> = results.iter().filter_map(|r| Some((r, r.step.as_ref()?))).collect();
-    let drawn = &timed[..timed.len().min(OPTIONS_DRAWN)];
-    let fitting = timed.iter().filter(|(result, _)| result.feasible);
-    let (headline, verdict) = match fitting.min_by(|a, b| a.1.time_s.total_cmp(&b.1.time_s)) {
-        Some(fastest) => verdict(*fastest, timed.len() > 1),
-        None => ("This cannot run as it is set up".into(), String::new()),
+    let drawn = foremost(&timed, OPTIONS_DRAWN);
+    let (headline, verdict) = match foremost(&timed, 1)[..] {
+        [fastest] if fastest.0.feasible => verdict(fastest, timed.len() > 1),
+        _ => ("This cannot run as it is set up".into(), String::new()),
     };
+    // A step that cannot run is often so slow that the others would be slivers beside it.
+    let any_runs = drawn.iter().any(|(result, _)| result.feasible);
+    let paced: Vec<_> = drawn.iter().copied().filter(|it| it.0.feasible == any_runs).collect();
     Page {
         headline,
         verdict,
         cards: drawn.iter().enumerate().map(card).collect(),
         sections: vec![
-            time(drawn),
-            memory(drawn),
-            timeline::steps(drawn.iter().map(|it| it.0)),
-            layouts(results),
+            time(&paced),
+            memory(&drawn),
+            timeline::steps(foremost(&paced, OPTIONS_IN_DETAIL).into_iter().map(|it| it.0)),
+            layouts(&timed),
         ],
-        ..summary::frame(results, &drawn.iter().map(|it| it.0).collect::<Vec<_>>())
+        ..frame::page(all, &drawn.iter().map(|it| it.0).collect::<Vec<_>>())
     }
+}
+
+/// The fastest that can run, and then the others, up to `most` and in the order asked.
+fn foremost<'a>(timed: &[Timed<'a>], most: usize) -> Vec<Timed<'a>> {
+    let mut places: Vec<_> = (0..timed.len()).collect();
+    places.sort_by(|&a, &b| {
+        let (a, b) = (timed[a], timed[b]);
+        b.0.feasible.cmp(&a.0.feasible).then(a.1.time_s.total_cmp(&b.1.time_s))
+    });
+    places.truncate(most);
+    places.sort_unstable();
+    places.into_iter().map(|place| timed[place]).collect()
 }
 
 fn verdict((result, step): Timed, has_rivals: bool) -> (String, String) {
@@ -46,7 +60,10 @@ fn verdict((result, step): Timed, has_rivals: bool) -> (String, String) {
 }
 
 fn card((index, (result, step)): (usize, &Timed)) -> Card {
-    let range = format!("likely {} to {} s", figure(step.time_p5_s), figure(step.time_p95_s));
+    let range = match step.layout {
+        Some(_) => format!("likely {} to {} s", figure(step.time_p5_s), figure(step.time_p95_s)),
+        None => "as given".into(),
+    };
     let mut figures = vec![
         Figure::new("One step", format!("{} s", figure(step.time_s)), range),
         Figure::new("GPU peak speed used", percent(step.mfu), "known as MFU"),
@@ -56,9 +73,9 @@ fn card((index, (result, step)): (usize, &Timed)) -> Card {
         Figure::new("Memory a GPU", format!("{} GiB", figure(used)), note)
     }));
     Card {
-        terms: String::new(),
+        terms: if result.feasible { "" } else { "Cannot run; the reason is below" }.into(),
         name: result.name.clone(),
-        color: chart::color(index),
+        color: if result.feasible { chart::color(index) } else { chart::FAINT },
         badges: Vec::new(),
         figures,
         scenario: result.scenario.to_tree(),
@@ -70,7 +87,7 @@ fn time(timed: &[Timed]) -> Section {
         let parts = step.time_breakdown_s?.0.into_iter();
         Some(parts.map(|(activity, seconds)| (activity.title(), seconds)).collect())
     };
-    let (chart, table) = breakdown("Time of one step", "seconds", timed, parts);
+    let (chart, table) = breakdown("Time of one step", "seconds", timed, parts, |_| None);
     let guide = "Compute is the useful arithmetic. Communication counts only where it holds the \
                  GPUs up, and a bubble is time spent waiting for other GPUs.";
     Section::new("Where does a step's time go?", guide).charts([chart]).table(table)
@@ -78,12 +95,10 @@ fn time(timed: &[Timed]) -> Section {
 
 fn memory(timed: &[Timed]) -> Section {
     let parts = |step: &StepSummary| Some(step.memory_breakdown_gib?.parts().into());
-    let (chart, table) = breakdown("Memory on the fullest GPU", "GiB", timed, parts);
-    let capacities = timed.iter().filter_map(|(_, step)| step.memory_capacity_gib);
-    let guide = "Everything must fit in each GPU's own memory, which the dotted line marks.";
-    Section::new("Does it fit in memory?", guide)
-        .charts([chart.marked("capacity", capacities)])
-        .table(table)
+    let capacity = |step: &StepSummary| step.memory_capacity_gib;
+    let (chart, table) = breakdown("Memory on the fullest GPU", "GiB", timed, parts, capacity);
+    let guide = "Everything must fit in each GPU's own memory, which the black stroke marks.";
+    Section::new("Does it fit in memory?", guide).charts([chart]).table(table)
 }
 
 fn breakdown(
@@ -91,10 +106,12 @@ fn breakdown(
     unit: &'static str,
     timed: &[Timed],
     parts: impl Fn(&StepSummary) -> Option<Vec<(&'static str, f64)>>,
+    capacity: impl Fn(&StepSummary) -> Option<f64>,
 ) -> (Chart, Table) {
     let mut chart = Chart::of_bars(title, Axis::new(unit, Unit::Plain)).wide();
     let mut rows = Vec::new();
-    for (result, parts) in timed.iter().filter_map(|(result, step)| Some((result, parts(step)?))) {
+    for (result, step) in timed {
+        let Some(parts) = parts(step) else { continue };
         let total: f64 = parts.iter().map(|(_, amount)| amount).sum();
         let parts: Vec<(Part, f64)> = (parts.into_iter().enumerate())
             .map(|(index, (name, amount))| ((name, chart::color(index)), amount))
@@ -109,25 +126,26 @@ fn breakdown(
             ]
         }));
         chart.stack(format!("{}: {} {unit}", result.name, figure(total)), parts);
+        if let Some(capacity) = capacity(step) {
+            chart.bar(Kind::Limits, ("capacity", chart::INK), 0.0, capacity);
+        }
     }
     (chart, Table::new(format!("{title}, by part"), rows).folded())
 }
 
-fn layouts(results: &[Forecast]) -> Section {
-    let rows = results.iter().flat_map(|result| {
-        let step = result.step.as_ref();
-        let best =
-            (step.and_then(|s| s.layout), step.map(|s| s.time_s), step.and_then(|s| s.memory_gib));
-        let others = step.into_iter().flat_map(|step| &step.runners_up);
-        let others =
-            others.map(|other| (Some(other.layout), Some(other.time_s), Some(other.memory_gib)));
-        [best].into_iter().chain(others).map(|(layout, seconds, memory)| {
+fn layouts(timed: &[Timed]) -> Section {
+    let any_refused = timed.iter().any(|(result, _)| !result.feasible);
+    let rows = timed.iter().flat_map(|(result, step)| {
+        let best = step.layout.map(|layout| (layout, step.time_s, step.memory_gib));
+        let others = step.runners_up.iter().map(|it| (it.layout, it.time_s, Some(it.memory_gib)));
+        let can_run = any_refused.then_some(if result.feasible { "yes" } else { "no" });
+        best.into_iter().chain(others).map(move |(layout, seconds, memory)| {
             vec![
                 ("Option", Cell::text(&result.name)),
-                ("Layout", layout.map(|layout| Cell::text(layout.to_string())).unwrap_or_default()),
+                ("Layout", Cell::text(layout.to_string())),
                 ("Seconds a step", Cell::figure(seconds)),
                 ("Memory (GiB)", Cell::figure(memory)),
-                ("Why it cannot run", result.reason.as_ref().map(Cell::text).unwrap_or_default()),
+                ("Can run", Cell::maybe_text(can_run)),
             ]
         })
     });

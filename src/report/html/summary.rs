@@ -1,117 +1,38 @@
-//! The top of the page: the verdict, a card for each leading option, and the table of all.
+//! The top of the page: the verdict, and a card for each leading option.
 
-use super::page::{Card, Cell, Figure, Page, Section, Table};
-use super::{Choice, Clock, chart, name_of, sources};
-use crate::catalog::short_name;
-use crate::market::Tier;
-use crate::report::forecasts;
+use super::page::{Card, Figure, Page};
+use super::{Choice, Clock, OPTIONS_IN_DETAIL, Outline, frame, outline};
 use crate::study::words::{chance, dollars, percent};
 use crate::study::{Answer, Forecast, RunSummary, Verdict};
 
-const CARDS: usize = 4;
-const WARNINGS: usize = 3;
-
-/// What every page says of its results, whatever was asked. `featured` are those whose assumptions it lists.
-pub fn frame(results: &[Forecast], featured: &[&Forecast]) -> Page {
-    let refusal =
-        |r: &Forecast| Some(format!("{} cannot run: {}.", name_of(r), r.reason.as_ref()?));
-    let mut warnings: Vec<_> = results.iter().filter_map(refusal).collect();
-    if warnings.len() > WARNINGS {
-        warnings = vec![format!("{} options cannot run. The table says why.", warnings.len())];
-    }
-    let mut subjects = forecasts::jobs(results);
-    if subjects.len() > 1 {
-        subjects = vec![format!("{} different jobs", subjects.len())];
-    }
-    let mut guide = "A forecast is only as good as its assumptions.".to_owned();
-    if featured.iter().any(|result| result.terms.is_some()) {
-        guide += " Prices are those of the dates given, so confirm them before you commit.";
-    }
-    if featured.len() < results.iter().filter(|result| result.feasible).count() {
-        guide += " These are for the leading options; --format csv has those of each.";
-    }
-    let named = |result: &&Forecast| Forecast {
-        name: name_of(result),
-        feasible: result.feasible,
-        step: result.step.clone(),
-        run: result.run.clone(),
-        assumptions: result.assumptions.clone(),
-        ..Forecast::default()
+pub fn page(answer: &Answer, all: &[Outline], drawn: &[Choice]) -> Page {
+    let options = all.iter().filter(|it| it.has_run()).count();
+    let verdict = answer.verdict.as_ref().filter(|_| options > 1);
+    let (headline, mut text) = match (verdict, drawn) {
+        (Some(verdict), _) => (winner(&answer.results, verdict), verdict.text.clone()),
+        (None, [only]) => outlook(only),
+        (None, _) => ("No option finishes within the time simulated".into(), String::new()),
     };
-    let assumptions = forecasts::assumption_lines(&featured.iter().map(named).collect::<Vec<_>>());
-    let basis = Section::new("What does this rest on?", guide)
-        .notes(assumptions)
-        .table(sources::table(featured));
-    Page { subjects, warnings, glossary: glossary(featured), basis, ..Page::default() }
-}
-
-fn glossary(featured: &[&Forecast]) -> String {
-    let Some(first) = featured.iter().find(|result| result.run.is_some()) else {
-        return String::new();
-    };
-    let is_spot = |result: &&Forecast| result.scenario.market.tier == Some(Tier::Spot);
-    let goal = &first.scenario.goal;
-    let sentences = [
-        (
-            true,
-            "A trial is one simulated run. “Typical” is the median: half of the trials do better. \
-                “95% sure” is exceeded by 1 trial in 20, so it is the figure to plan with.",
-        ),
-        (
-            featured.iter().any(is_spot),
-            "Spot machines are cheaper, but the provider can take them back at any time.",
-        ),
-        (
-            goal.elapsed.is_some() || goal.spent_usd.is_some(),
-            "Times and costs are for the rest of the run.",
-        ),
-    ];
-    sentences.iter().filter(|(applies, _)| *applies).map(|it| it.1).collect::<Vec<_>>().join(" ")
-}
-
-/// Such as `coreweave spot`.
-fn seller(result: &Forecast) -> Option<String> {
-    let market = &result.scenario.market;
-    Some(format!("{} {}", short_name(market.provider.as_ref()?), market.tier?))
-}
-
-pub fn page<'a>(answer: &Answer, options: &[Choice<'a>], drawn: &[Choice<'a>]) -> Page {
-    let verdict = answer.verdict.as_ref().filter(|_| options.len() > 1);
-    let (headline, text) = match verdict {
-        Some(verdict) => (winner(&answer.results, verdict), verdict.text.clone()),
-        None => outlook(&options[0]),
-    };
+    if drawn.len() < options {
+        text += &format!(" The charts show {} of the options, and the table all.", drawn.len());
+    }
     let badges = |option: &Choice| {
         let leads = verdict.iter().flat_map(|it| {
             [
                 ("recommended", it.best, it.best != it.cheapest),
-                ("lowest cost", it.cheapest, it.p_cheapest >= Verdict::CLEAR || options.len() > 2),
-                ("fastest", it.fastest, it.p_fastest >= Verdict::CLEAR || options.len() > 2),
+                ("lowest cost", it.cheapest, it.p_cheapest >= Verdict::CLEAR || options > 2),
+                ("fastest", it.fastest, it.p_fastest >= Verdict::CLEAR || options > 2),
             ]
         });
         let own = leads.filter(|&(_, index, holds)| holds && index == option.index);
         own.map(|(badge, ..)| badge).collect::<Vec<_>>()
     };
-    let colored = |option: &Choice<'a>| {
-        let same = drawn.iter().find(|it| it.index == option.index);
-        same.copied().unwrap_or(Choice { color: chart::FAINT, ..*option })
-    };
-    let shown =
-        options.iter().filter(|option| options.len() <= CARDS || !badges(option).is_empty());
-    let shown: Vec<_> = shown.map(colored).collect();
     let clock = Clock::for_options(drawn);
-    let cards = shown.iter().map(|option| card(option, badges(option), clock)).collect();
-    let mut page = Page {
-        headline,
-        verdict: text,
-        cards,
-        ..frame(&answer.results, &drawn.iter().map(|it| it.result).collect::<Vec<_>>())
-    };
-    if drawn.len() < options.len() {
-        page.verdict +=
-            &format!(" The charts show {} of the options, and the table all.", drawn.len());
-    }
-    page
+    let cards = (drawn.iter().map(|option| card(option, badges(option), clock)))
+        .filter(|card| options <= OPTIONS_IN_DETAIL || !card.badges.is_empty())
+        .collect();
+    let featured: Vec<_> = drawn.iter().map(|option| option.result).collect();
+    Page { headline, verdict: text, cards, ..frame::page(all, &featured) }
 }
 
 fn winner(results: &[Forecast], verdict: &Verdict) -> String {
@@ -140,7 +61,7 @@ fn winner(results: &[Forecast], verdict: &Verdict) -> String {
 }
 
 /// The headline and the verdict for an option on its own.
-fn outlook(option @ Choice { run, .. }: &Choice) -> (String, String) {
+pub fn outlook(option @ Choice { run, .. }: &Choice) -> (String, String) {
     let (name, clock) = (option.name(), Clock::for_options(&[*option]));
     let (time, cost) = (&run.wall_clock_h, &run.cost_usd);
     let headline = match time.p50.zip(cost.p50) {
@@ -199,37 +120,11 @@ pub fn card(
     let rate =
         result.terms.as_ref().map(|terms| format!("{} an hour", dollars(terms.usd_per_hour)));
     Card {
-        terms: seller(result).into_iter().chain(rate).collect::<Vec<_>>().join(", "),
+        terms: outline::seller(result).into_iter().chain(rate).collect::<Vec<_>>().join(", "),
         name: option.name(),
         color: option.color,
         badges,
         figures,
         scenario: result.scenario.to_tree(),
     }
-}
-
-pub fn options(results: &[Forecast]) -> Section {
-    let row = |result: &Forecast| {
-        let run = result.run.as_ref();
-        let (time, cost) = (run.map(|run| &run.wall_clock_h), run.map(|run| &run.cost_usd));
-        let interruptions = run.map(|run| run.preemptions.mean + run.failures.mean);
-        vec![
-            ("Option", Cell::text(name_of(result))),
-            ("Rented from", seller(result).map(Cell::text).unwrap_or_default()),
-            ("Typical cost (USD)", Cell::dollars(cost.and_then(|cost| cost.p50))),
-            ("95% sure cost (USD)", Cell::dollars(cost.and_then(|cost| cost.p95))),
-            ("Typical hours", Cell::figure(time.and_then(|time| time.p50))),
-            ("95% sure hours", Cell::figure(time.and_then(|time| time.p95))),
-            ("Chance in budget", Cell::chance(run.and_then(|run| run.p_in_budget))),
-            ("Chance on time", Cell::chance(run.and_then(|run| run.p_on_time))),
-            ("Average interruptions", Cell::number(interruptions, |count| format!("{count:.1}"))),
-            ("Seconds a step", Cell::figure(result.step.as_ref().map(|step| step.time_s))),
-            ("Scaling efficiency", Cell::share(result.scaling_efficiency)),
-            ("A billion tokens (USD)", Cell::dollars(result.usd_per_billion_tokens)),
-            ("Why it cannot run", result.reason.as_ref().map(Cell::text).unwrap_or_default()),
-        ]
-    };
-    let guide = "Every option side by side. The download holds the unrounded figures.";
-    Section::new("What are the figures?", guide)
-        .table(Table::new("All options", results.iter().map(row)))
 }

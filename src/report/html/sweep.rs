@@ -4,163 +4,193 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::chart::{self, Axis, Chart, Kind, Series, Unit};
+use super::chart::{self, Axis, Chart, Kind, Series, Unit, thinned};
+use super::outline::{self, CLUSTER, SIZE, setting};
 use super::page::{Page, Section};
-use super::{Choice, Clock, OPTIONS_DRAWN, summary};
-use crate::catalog::short_name;
-use crate::report::text::dollars;
+use super::{Choice, Clock, OPTIONS_DRAWN, Outline, frame, summary};
+use crate::report::text::{dollars, plain};
 use crate::study::Forecast;
 
 /// A longer series is thinned evenly, so that the page stays light. The table has every point.
 const POINTS_DRAWN: usize = 1000;
-const SIZE: &str = "cluster.gpus";
-const CLUSTER: &str = "cluster";
 
-/// An option with its typical hours and dollars.
-type Typical<'a> = (Choice<'a>, f64, f64);
+/// A point that typically finishes.
+#[derive(Clone, Copy)]
+struct Typical {
+    /// Among all points.
+    place: usize,
+    hours: f64,
+    usd: f64,
+}
 
-pub fn page(keys: &[String], results: &[Forecast], options: &[Choice]) -> Page {
-    let typical = |option: &Choice<'_>| option.run.wall_clock_h.p50.zip(option.run.cost_usd.p50);
-    let mut ranked: Vec<Typical> = (options.iter())
-        .filter_map(|option| typical(option).map(|(hours, usd)| (*option, hours, usd)))
-        .collect();
-    ranked.sort_by(|a, b| a.1.total_cmp(&b.1).then(a.2.total_cmp(&b.2)));
-    let mut frontier = ranked.clone();
-    frontier.dedup_by(|slower, kept| slower.2 >= kept.2);
+/// The fastest first.
+fn ranked(points: &[Outline]) -> Vec<Typical> {
+    let typical = |(place, point): (usize, &Outline)| {
+        Some(Typical { place, hours: point.typical_hours?, usd: point.typical_usd? })
+    };
+    let mut ranked: Vec<_> = points.iter().enumerate().filter_map(typical).collect();
+    ranked.sort_by(|a, b| a.hours.total_cmp(&b.hours).then(a.usd.total_cmp(&b.usd)));
+    ranked
+}
 
-    let mut featured: Vec<_> =
-        frontier.last().into_iter().chain(frontier.first()).map(|it| it.0.result).collect();
-    featured.dedup_by_key(|result| result.scenario_id);
-    let page = summary::frame(results, &featured);
+fn frontier(mut ranked: Vec<Typical>) -> Vec<Typical> {
+    ranked.dedup_by(|slower, kept| slower.usd >= kept.usd);
+    ranked
+}
+
+/// The places of the cheapest point and, if it is another, of the fastest.
+pub fn featured(points: &[Outline]) -> Vec<usize> {
+    match frontier(ranked(points))[..] {
+        [] => Vec::new(),
+        [both] => vec![both.place],
+        [fastest, .., cheapest] => vec![cheapest.place, fastest.place],
+    }
+}
+
+pub fn page(keys: &[String], points: &[Outline], featured: &[&Forecast]) -> Page {
+    let (frame, ranked) = (frame::page(points, featured), ranked(points));
+    let frontier = frontier(ranked.clone());
     let (Some(fastest), Some(cheapest)) = (frontier.first(), frontier.last()) else {
         let headline = "None of these scenarios can run and finish".into();
-        return Page { headline, sections: vec![summary::options(results)], ..page };
+        return Page { headline, sections: vec![outline::section(points)], ..frame };
     };
-    let clock = Clock::for_hours(ranked[ranked.len() / 2].1);
-    let card = |(option, ..): &Typical, color, badges| {
-        summary::card(&Choice { color: chart::color(color), ..*option }, badges, clock)
-    };
-    let count = results.len();
-    let (cards, verdict) = if frontier.len() == 1 {
-        let verdict =
-            format!("Of the {count} scenarios, one is both the cheapest and the fastest.");
-        (vec![card(cheapest, 0, vec!["lowest cost", "fastest"])], verdict)
-    } else {
-        let (sooner, more) = (clock.say(cheapest.1 - fastest.1), dollars(fastest.2 - cheapest.2));
-        let verdict = format!(
-            "Of the {count} scenarios, the fastest typically finishes {sooner} sooner than the \
-             cheapest, and costs {more} more."
-        );
-        (vec![card(cheapest, 0, vec!["lowest cost"]), card(fastest, 1, vec!["fastest"])], verdict)
-    };
-    let (least, soonest) = (dollars(cheapest.2), clock.say(fastest.1));
-    let headline = format!("The cheapest costs {least}, and the fastest takes {soonest}");
-    let sections = (trends(keys, options, clock).into_iter())
-        .chain([trade_offs(&ranked, &frontier, clock), summary::options(results)]);
-    Page { headline, verdict, cards, sections: sections.collect(), ..page }
-}
-
-/// A point's cluster, and the other values that set it apart.
-pub fn label(result: &Forecast) -> String {
-    // The usual name states the cluster. A user's own does not, and a point that clashes has none.
-    let named_by_cluster = result.scenario.name.is_none() && !result.name.is_empty();
-    let is_cluster = |key: &str| [SIZE, CLUSTER, "cluster.topology"].contains(&key);
-    let has_own_keys = |value: &Value| value.as_str().is_some_and(|text| text.contains('='));
-    let others = (result.varied.iter())
-        .filter(|(key, value)| !(named_by_cluster && is_cluster(key)) || has_own_keys(value));
-    let words =
-        [result.name.clone()].into_iter().chain(others.map(|(key, value)| setting(key, value)));
-    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(", ")
-}
-
-/// A name speaks for itself, and a quantity needs its key.
-fn setting(key: &str, value: &Value) -> String {
-    let shown = plain(value);
-    match value.is_string() && shown.starts_with(char::is_alphabetic) {
-        true => shown,
-        false => format!("{} {shown}", key.rsplit('.').next().unwrap_or(key)),
-    }
-}
-
-fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), |text| short_name(text).into())
-}
-
-/// Against the cluster's size where that varies, and otherwise against the key with most values.
-fn trends(keys: &[String], options: &[Choice], clock: Clock) -> Option<Section> {
-    let by_size = options.iter().any(|option| option.result.gpus != options[0].result.gpus);
-    let values = |key: &str| groups(options, |result| result.varied.get(key).map(plain));
-    let key = if by_size { SIZE } else { keys.iter().max_by_key(|key| values(key).len())? };
-    let number = |result: &Forecast| match by_size {
-        true => Some(f64::from(result.gpus)),
-        false => result.varied.get(key)?.as_f64(),
-    };
-    let words = key.replace(['.', '_'], " ");
-    let mut x = Axis::new(if by_size { "GPUs" } else { &words }, Unit::Plain);
-    let mut places = HashMap::new();
-    if by_size {
-        x = x.logarithmic();
-        let sizes = groups(options, |result| Some(result.gpus.to_string()));
-        x.ticks =
-            sizes.into_iter().map(|(name, same)| (same[0].result.gpus.into(), name)).collect();
-    } else if options.iter().any(|option| number(option.result).is_none()) {
-        for (place, (name, same)) in values(key).into_iter().enumerate() {
-            places.extend(same.iter().map(|option| (option.index, place as f64)));
-            x.ticks.push((place as f64, name));
+    let clock = Clock::for_hours(ranked[ranked.len() / 2].hours);
+    let leaders = Choice::colored(Choice::all(featured.iter().copied()));
+    let (count, least, soonest) = (points.len(), dollars(cheapest.usd), clock.say(fastest.hours));
+    let ((headline, verdict), badges) = match &leaders[..] {
+        [only] if ranked.len() == 1 => (summary::outlook(only), vec![vec![]]),
+        [both] => {
+            let headline = format!("{} costs least and finishes first", both.name());
+            let verdict = format!(
+                "Of the {count} scenarios, none typically costs less than its {least}, or takes \
+                 less than its {soonest}."
+            );
+            ((headline, verdict), vec![vec!["lowest cost", "fastest"]])
         }
-    }
-    x.ticks = thinned(&x.ticks, OPTIONS_DRAWN).cloned().collect();
-    let place = |option: &Choice| places.get(&option.index).copied().or(number(option.result));
-
-    let lines = groups(options, |result| {
-        let setting = |(name, value): (&String, &Value)| match name.as_str() {
-            CLUSTER if by_size => Some(plain(value).split_once(['x', 'X', '×'])?.1.to_owned()),
-            name => (name != key).then(|| setting(name, value)),
-        };
-        let words: Vec<_> = result.varied.iter().filter_map(setting).collect();
-        Some(if words.is_empty() { result.gpu.clone() } else { words.join(", ") })
-    });
-    let chart = |title: &str, y: Axis, of: &dyn Fn(&Choice) -> Option<f64>| {
-        let line = |(index, (name, members)): (usize, &(String, Vec<Choice>))| {
-            let mut points: Vec<_> = members.iter().filter_map(|o| place(o).zip(of(o))).collect();
-            points.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let points = thinned(&points, POINTS_DRAWN).copied();
-            Series::new(Kind::Line, name, chart::color(index), points)
-        };
-        Chart::new(
-            title,
-            x.clone(),
-            y,
-            thinned(&lines, OPTIONS_DRAWN).enumerate().map(line).collect(),
-        )
+        _ => {
+            let headline = format!("The cheapest costs {least}, and the fastest takes {soonest}");
+            let verdict = format!(
+                "Of the {count} scenarios, the fastest typically finishes {} sooner than the \
+                 cheapest, and costs {} more.",
+                clock.say(cheapest.hours - fastest.hours),
+                dollars(fastest.usd - cheapest.usd)
+            );
+            ((headline, verdict), vec![vec!["lowest cost"], vec!["fastest"]])
+        }
     };
-    let time = Axis { logarithmic: by_size, ..Axis::new(clock.unit, Unit::Plain) };
+    let card = |(leader, badges)| summary::card(leader, badges, clock);
+    let mut sections = Vec::new();
+    if ranked.len() > 1 {
+        sections.extend(trends(keys, points, clock));
+        sections.push(trade_offs(points, &ranked, &frontier, clock));
+    }
+    sections.push(outline::section(points));
+    let cards = leaders.iter().zip(badges).map(card).collect();
+    Page { headline, verdict, cards, sections, ..frame }
+}
+
+/// What runs along the bottom of the charts of trends.
+struct Across<'a> {
+    key: &'a str,
+    axis: Axis,
+    /// Where each value stands, if they are not all numbers.
+    places: HashMap<String, f64>,
+}
+
+impl<'a> Across<'a> {
+    /// The cluster's size where that varies, and otherwise the key with most values.
+    fn choose(keys: &'a [String], points: &[&Outline]) -> Option<Self> {
+        let mut places = HashMap::new();
+        if points.iter().any(|point| point.gpus != points[0].gpus) {
+            let mut sizes: Vec<_> = points.iter().map(|point| point.gpus).collect();
+            sizes.sort_unstable();
+            sizes.dedup();
+            let ticks = sizes.into_iter().map(|size| (size.into(), size.to_string()));
+            let axis = Axis::new("GPUs", Unit::Plain).logarithmic().labelled(ticks.collect());
+            return Some(Self { key: SIZE, axis, places });
+        }
+        let values = |key: &str| groups(points, |point| point.varied.get(key).map(plain));
+        let key = keys.iter().max_by_key(|key| values(key).len())?;
+        let mut ticks = Vec::new();
+        if !points.iter().all(|point| point.varied.get(key).is_some_and(Value::is_number)) {
+            ticks.extend((0..).map(f64::from).zip(values(key).into_iter().map(|(name, _)| name)));
+            places.extend(ticks.iter().map(|(place, name)| (name.clone(), *place)));
+        }
+        let axis = Axis::new(key.replace(['.', '_'], " "), Unit::Plain).labelled(ticks);
+        Some(Self { key, axis, places })
+    }
+
+    fn is_size(&self) -> bool {
+        self.key == SIZE
+    }
+
+    fn place(&self, point: &Outline) -> Option<f64> {
+        if self.is_size() {
+            return Some(point.gpus.into());
+        }
+        let value = point.varied.get(self.key)?;
+        self.places.get(&plain(value)).copied().or(value.as_f64())
+    }
+
+    /// The name of a point's line: all else that was varied.
+    fn line(&self, point: &Outline) -> String {
+        let other = |(key, value): (&String, &Value)| match key.as_str() {
+            CLUSTER if self.is_size() => Some(plain(value).split_once(['x', 'X', '×'])?.1.into()),
+            key => (key != self.key).then(|| setting(key, value)),
+        };
+        let words: Vec<_> = point.varied.iter().filter_map(other).collect();
+        if words.is_empty() { point.gpu.clone() } else { words.join(", ") }
+    }
+}
+
+fn trends(keys: &[String], points: &[Outline], clock: Clock) -> Option<Section> {
+    let points: Vec<_> = points.iter().filter(|point| point.has_run()).collect();
+    let across = Across::choose(keys, &points)?;
+    let lines = groups(&points, |point| Some(across.line(point)));
+    let chart = |title: &str, y: Axis, of: &dyn Fn(&Outline) -> Option<f64>| {
+        let line = |(index, (name, members)): (usize, &(String, Vec<&Outline>))| {
+            let mut dots: Vec<_> =
+                members.iter().filter_map(|point| across.place(point).zip(of(point))).collect();
+            dots.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let dots = thinned(&dots, POINTS_DRAWN).copied();
+            Series::new(Kind::Line, name, chart::color(index), dots)
+        };
+        let series = thinned(&lines, OPTIONS_DRAWN).enumerate().map(line).collect();
+        Chart::new(title, across.axis.clone(), y, series)
+    };
+    let time = Axis { logarithmic: across.is_size(), ..Axis::new(clock.unit, Unit::Plain) };
     let money = || Axis::new("US dollars", Unit::Dollars);
     let mut charts = vec![
-        chart("Typical time", time, &|o| Some(clock.read(o.run.wall_clock_h.p50?))),
-        chart("Typical cost", money(), &|o| o.run.cost_usd.p50),
+        chart("Typical time", time, &|point| Some(clock.read(point.typical_hours?))),
+        chart("Typical cost", money(), &|point| point.typical_usd),
     ];
     let mut guide = "Each point is one scenario.".to_owned();
-    if by_size {
+    if across.is_size() {
         let share = Axis::new("speed of each GPU", Unit::Share);
-        charts.push(chart("Scaling efficiency", share, &|o| o.result.scaling_efficiency));
-        charts
-            .push(chart("Cost of a billion tokens", money(), &|o| o.result.usd_per_billion_tokens));
+        charts.extend([
+            chart("Scaling efficiency", share, &|point| point.scaling_efficiency),
+            chart("Cost of a billion tokens", money(), &|point| point.usd_per_billion_tokens),
+        ]);
         guide += " More GPUs finish sooner, but each does less: 100% efficiency is a GPU's speed \
                   in the smallest cluster.";
+    }
+    let changes_seller = |line: &[&Outline]| line.iter().any(|it| it.seller != line[0].seller);
+    let is_by_seller = ["market.provider", "market.tier"].contains(&across.key);
+    if !is_by_seller && lines.iter().any(|(_, line)| changes_seller(line)) {
+        guide += " The provider, and so the price, changes along a line; the table names each.";
     }
     if lines.len() > OPTIONS_DRAWN {
         guide += &format!(" Only some of the {} lines are drawn; the table has all.", lines.len());
     }
-    let cause = if by_size { "the size of the cluster" } else { &words };
+    let cause = if across.is_size() { "the size of the cluster" } else { &across.axis.title };
     Some(Section::new(format!("How do time and cost change with {cause}?"), guide).charts(charts))
 }
 
-fn trade_offs(all: &[Typical], frontier: &[Typical], clock: Clock) -> Section {
+fn trade_offs(points: &[Outline], all: &[Typical], frontier: &[Typical], clock: Clock) -> Section {
     let series = |kind, name, color, members: &[Typical]| {
         let members = thinned(members, POINTS_DRAWN);
-        Series::new(kind, name, color, members.clone().map(|it| (clock.read(it.1), it.2)))
-            .labelled(members.map(|(option, ..)| option.name()))
+        Series::new(kind, name, color, members.clone().map(|it| (clock.read(it.hours), it.usd)))
+            .labelled(members.map(|it| points[it.place].name.clone()))
     };
     let series = vec![
         series(Kind::Points, "other scenarios", chart::FAINT, all),
@@ -174,23 +204,18 @@ fn trade_offs(all: &[Typical], frontier: &[Typical], clock: Clock) -> Section {
     Section::new("What would finishing sooner cost?", guide).charts([chart.wide()])
 }
 
-/// The options that share each name, in the order of first appearance.
+/// The points that share each name, in the order of first appearance.
 fn groups<'a>(
-    options: &[Choice<'a>],
-    name: impl Fn(&Forecast) -> Option<String>,
-) -> Vec<(String, Vec<Choice<'a>>)> {
+    points: &[&'a Outline],
+    name: impl Fn(&Outline) -> Option<String>,
+) -> Vec<(String, Vec<&'a Outline>)> {
     let (mut groups, mut places) = (Vec::new(), HashMap::new());
-    for (name, option) in options.iter().filter_map(|option| Some((name(option.result)?, *option)))
-    {
+    for (name, point) in points.iter().filter_map(|point| Some((name(point)?, *point))) {
         let place = *places.entry(name.clone()).or_insert(groups.len());
         if place == groups.len() {
             groups.push((name, Vec::new()));
         }
-        groups[place].1.push(option);
+        groups[place].1.push(point);
     }
     groups
-}
-
-fn thinned<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> + Clone {
-    items.iter().step_by(items.len().div_ceil(most).max(1))
 }

@@ -1,15 +1,17 @@
 //! Timelines: what happens in a typical and a bad trial, and within one step.
 
-use super::chart::{self, Axis, Chart, Kind, Part, Unit};
+use std::cmp::Reverse;
+
+use super::chart::{self, Axis, Chart, Kind, Part, Unit, thinned};
 use super::page::Section;
 use super::{Choice, Clock, spending};
+use crate::run::{Bucket, Trial};
 use crate::step::{Activity, Span};
 use crate::study::Forecast;
 
 /// A row with more intervals than this is condensed into this many slices of time.
 const SLICES: usize = 240;
-const OPTIONS_REPLAYED: usize = 4;
-const STAGES_DRAWN: u32 = 8;
+const STAGES_DRAWN: usize = 8;
 
 /// Something that happens from a start to an end.
 type Interval<'a> = (Part<'a>, f64, f64);
@@ -17,13 +19,15 @@ type Interval<'a> = (Part<'a>, f64, f64);
 pub fn trials(options: &[Choice], clock: Clock) -> Section {
     let x = Axis::new(clock.unit, Unit::Plain);
     let mut chart = Chart::of_bars("Simulated runs, from submission to finish", x).wide();
-    for option in options.iter().take(OPTIONS_REPLAYED) {
+    for option in options {
         let trials = option.trials();
-        let mut order: Vec<_> = (trials.iter().enumerate())
-            .map(|(index, trial)| (!trial.finished, trial.wall_clock(), index))
-            .collect();
+        // Unfinished trials all take equally long, so the one that got less far is the worse.
+        let badness = |trial: &Trial| {
+            (!trial.finished, trial.wall_clock(), Reverse(trial.time[Bucket::Training]))
+        };
+        let mut order: Vec<_> = trials.iter().map(badness).zip(0..).collect();
         for (kind, percentile) in [("typical", 50), ("bad", 95)] {
-            let (_, &mut (unfinished, time, index), _) =
+            let (_, &mut ((unfinished, time, _), index), _) =
                 order.select_nth_unstable(trials.len() * percentile / 100);
             let time = clock.say(time.hours());
             let end = if unfinished { "unfinished after " } else { "" };
@@ -53,8 +57,7 @@ pub fn steps<'a>(results: impl Iterator<Item = &'a Forecast>) -> Section {
         let title = format!("Timeline on {}", result.name);
         let mut chart = Chart::of_bars(title, Axis::new("seconds", Unit::Plain)).wide();
         let stages = step.layout?.pp;
-        let rows = stages.min(STAGES_DRAWN);
-        for stage in (0..rows).map(|row| row * (stages - 1) / (rows - 1).max(1)) {
+        for &stage in thinned(&Vec::from_iter(0..stages), STAGES_DRAWN) {
             let rank = spans.iter().find(|span| span.stage == stage)?.rank;
             let mut own: Vec<_> = spans.iter().filter(|span| span.rank == rank).collect();
             own.sort_by_key(|span| span.start);
@@ -67,8 +70,7 @@ pub fn steps<'a>(results: impl Iterator<Item = &'a Forecast>) -> Section {
     };
     let guide = "Each row is one GPU, and a gap is time in which it waits. Transfers between stages \
                  and replicas run beside the work; those within a layer are part of its pass.";
-    Section::new("What happens during one step?", guide)
-        .charts(results.take(OPTIONS_REPLAYED).filter_map(chart))
+    Section::new("What happens during one step?", guide).charts(results.filter_map(chart))
 }
 
 const TRANSFER: Part = ("transfers", "#44546a");
