@@ -166,14 +166,14 @@ pub struct ListCommand {
 
 impl ListCommand {
     pub fn execute(self) -> Result<()> {
-        let (shelf, _) = self.kind.listing();
-        let entries = shelf
-            .names()
-            .into_iter()
-            .map(|name| self.kind.entries(name))
-            .collect::<Result<Vec<_>>>()?
-            .concat();
+        let entries = self.entries()?;
         self.format.print(&entries, || Records::of(&entries), || self.kind.table(&entries))
+    }
+
+    pub fn entries(&self) -> Result<Vec<Value>> {
+        let (shelf, _) = self.kind.listing();
+        let entries = shelf.names().into_iter().map(|name| self.kind.entries(name));
+        Ok(entries.collect::<Result<Vec<_>>>()?.concat())
     }
 }
 
@@ -190,19 +190,27 @@ pub struct ShowCommand {
 
 impl ShowCommand {
     pub fn execute(self) -> Result<()> {
-        let misnamed = |error: Error| {
-            if catalog::looks_like_a_path(&self.name) { error } else { error.usage() }
-        };
-        let entries = self.kind.entries(&self.name).map_err(misnamed)?;
-        let whole = match self.kind {
-            Kind::Offers => json!({"offers": entries}),
-            Kind::Profiles => json!({"zones": entries}),
-            _ => json!(entries.first()),
-        };
+        let entries = self.entries()?;
         let text = || match entries.len() {
             ..=MOST_IN_FULL => Records::of(&entries).listing(),
             _ => self.kind.table(&entries),
         };
-        self.format.print(&whole, || Records::of(&entries), text)
+        self.format.print(&self.whole(&entries), || Records::of(&entries), text)
+    }
+
+    pub fn entries(&self) -> Result<Vec<Value>> {
+        let misnamed = |error: Error| {
+            if catalog::looks_like_a_path(&self.name) { error } else { error.usage() }
+        };
+        self.kind.entries(&self.name).map_err(misnamed)
+    }
+
+    /// As `--format json` prints them.
+    pub fn whole(&self, entries: &[Value]) -> Value {
+        match self.kind {
+            Kind::Offers => json!({"offers": entries}),
+            Kind::Profiles => json!({"zones": entries}),
+            _ => json!(entries.first()),
+        }
     }
 }

@@ -12,8 +12,9 @@ mod progress;
 use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
+use serde_json::Value;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// How long a GPU training run will take, what it will cost, and how sure that is.
 #[derive(Parser)]
@@ -55,6 +56,22 @@ impl Command {
             Self::List(command) => command.execute(),
             Self::Show(command) => command.execute(),
         }
+    }
+}
+
+/// Runs a command line for Python, which gets the error, and what `list` or `show` would print.
+pub fn evaluate(arguments: impl IntoIterator<Item = OsString>) -> Result<Value> {
+    let without_usage = |error: clap::Error| {
+        let text = error.to_string();
+        let is_cause = |part: &&str| !part.starts_with("Usage:") && !part.starts_with("For more");
+        let cause: Vec<_> =
+            text.trim_start_matches("error: ").split("\n\n").take_while(is_cause).collect();
+        Error::new(cause.join("\n")).usage()
+    };
+    match Cli::try_parse_from(arguments).map_err(without_usage)?.command {
+        Command::List(command) => Ok(command.entries()?.into()),
+        Command::Show(command) => Ok(command.whole(&command.entries()?)),
+        other => other.execute().map(|()| Value::Null),
     }
 }
 
