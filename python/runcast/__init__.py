@@ -8,9 +8,10 @@ Each function asks what the command of the same name does, and gives the same nu
 """
 
 from runcast._answers import Answer, Predictions
+from runcast._files import calibrate, catalog, import_file, show
 from runcast._native import VERSION as __version__
 from runcast._native import Error, UsageError
-from runcast._questions import compare, plan, predict, run, sensitivity, step, sweep
+from runcast._questions import collective, compare, plan, predict, run, sensitivity, step, sweep
 
 __all__ = [
     "Answer",
@@ -18,11 +19,16 @@ __all__ = [
     "Predictions",
     "UsageError",
     "__version__",
+    "calibrate",
+    "catalog",
+    "collective",
     "compare",
+    "import_file",
     "plan",
     "predict",
     "run",
     "sensitivity",
+    "show",
     "step",
     "sweep",
 ]

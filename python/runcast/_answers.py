@@ -8,23 +8,27 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from runcast import _native
-from runcast._keywords import Path
+from runcast._keywords import Path, Question
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import NDArray
 
 
 class Answer:
-    """The answer to any question but `predict`. It prints as the command does."""
+    """The answer to a question on scenarios. It prints as the command does."""
 
-    def __init__(self, parts: Sequence[_native.Answer | _Copy], call: str = "") -> None:
+    def __init__(self, question: Question, parts: Sequence[_native.Answer | _Copy]) -> None:
+        self._question = question
         self._parts = parts
-        self._call = call
 
     @classmethod
     def joined(cls, shards: Sequence[Answer]) -> Answer:
         """The shards of a sweep, given in order, as one answer."""
-        return cls([part for shard in shards for part in shard._parts])
+        if not shards:
+            raise _native.UsageError("there are no shards to join")
+        whole = shards[0]._question.changed(shard=None, threads=None)
+        return cls(whole, [part for shard in shards for part in shard._parts])
 
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
@@ -32,23 +36,28 @@ class Answer:
         return {**trees[0], "results": [result for tree in trees for result in tree["results"]]}
 
     @cached_property
+    def _tree(self) -> dict[str, Any]:
+        return self.to_dict()
+
+    @property
     def results(self) -> list[dict[str, Any]]:
         """One for each scenario, in the order asked."""
-        return list(self.to_dict()["results"])
+        results: list[dict[str, Any]] = self._tree["results"]
+        return results
 
-    @cached_property
+    @property
     def verdict(self) -> str | None:
         """Which option to take, in plain words, where several were weighed."""
-        tree = self.to_dict()
-        text: str | None = tree.get("verdict", tree.get("plan", {})).get("text")
+        text: str | None = self._tree.get("verdict", self._tree.get("plan", {})).get("text")
         return text
 
     def to_pandas(self) -> pd.DataFrame:
         """A row for each scenario, with the columns of `--format csv`."""
         import pandas as pd
 
-        tables = [json.loads(part.records()) for part in self._parts]
-        return pd.DataFrame([row for _, rows in tables for row in rows], columns=tables[0][0])
+        tables = [part.records() for part in self._parts]
+        cells = [json.loads(row) for _, rows in tables for row in rows]
+        return pd.DataFrame(cells, columns=tables[0][0])
 
     def trials(self) -> pd.DataFrame:
         """A row for each trial, with the columns of `--trials-csv`."""
@@ -59,22 +68,30 @@ class Answer:
         return self._long_table(percentiles=True)
 
     def to_html(self, path: Path) -> None:
-        """Writes the report of `--html`."""
+        """Writes the report of `--html`.
+
+        A report replays trials, which only the process that ran them can. So an answer from
+        another process is computed again here; of a sweep, only the cheapest and fastest point.
+        """
+        question, call = self._question, str(self._question)
         match self._parts:
             case [_native.Answer() as whole]:
-                whole.write_html(path, self._call)
+                whole.write_html(path, call)
+            case parts if question.command == "sweep":
+                outlines = [part.outlines() for part in parts]
+                _native.write_sweep_html(question.keywords, outlines, path, call)
             case _:
-                raise _native.Error(
-                    "an answer that was joined from shards or pickled has no report\n"
-                    "  help: call to_html where the whole answer is computed, or plot to_pandas()"
-                )
+                again = Answer(question, [question.ask()])
+                if again.to_dict() != self.to_dict():
+                    raise _native.Error(_native.NOT_REPRODUCED)
+                again.to_html(path)
 
     def _long_table(self, percentiles: bool) -> pd.DataFrame:
         import numpy as np
         import pandas as pd
 
-        tables = [part.long_table(percentiles) for part in self._parts]
-        groups = [group for text, _ in tables for group in json.loads(text)]
+        texts, arrays = zip(*(part.long_table(percentiles) for part in self._parts), strict=True)
+        groups = [group for text in texts for group in json.loads(text)]
         lengths = [length for _, length in groups]
         if not any(lengths):
             raise _native.Error(
@@ -86,23 +103,26 @@ class Answer:
             # Categories keep a million rows of the same few names small.
             is_text = pd.api.types.infer_dtype(values) == "string"
             frame[name] = (values.astype("category") if is_text else values).array.repeat(lengths)
-        for pieces in zip(*(columns for _, columns in tables), strict=True):
-            arrays = [np.frombuffer(data, kind) for _, kind, data in pieces]
-            frame[pieces[0][0]] = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        # A frame's user may change it, so it takes over only arrays that nothing else holds.
+        are_new = len(self._parts) == 1 and isinstance(self._parts[0], _native.Answer)
+        for name in list(arrays[0]):
+            pieces = [columns.pop(name) for columns in arrays]
+            frame[name] = pieces[0] if are_new else np.concatenate(pieces)
         return pd.DataFrame(frame, copy=False)
 
     def __repr__(self) -> str:
         return "\n".join(part.text() for part in self._parts).rstrip()
 
-    def __reduce__(self) -> tuple[type[Answer], tuple[list[_Copy]]]:
-        return Answer, ([_Copy(part) for part in self._parts],)
+    def __reduce__(self) -> tuple[type[Answer], tuple[Question, list[_Copy]]]:
+        return Answer, (self._question, [_Copy(part) for part in self._parts])
 
 
 class _Copy:
     """The views of an answer as plain data, which can travel between processes."""
 
     def __init__(self, part: _native.Answer | _Copy) -> None:
-        self._tree, self._text, self._records = part.tree(), part.text(), part.records()
+        self._tree, self._text = part.tree(), part.text()
+        self._records, self._outlines = part.records(), part.outlines()
         self._long_tables = {kind: part.long_table(kind) for kind in (False, True)}
 
     def tree(self) -> str:
@@ -111,17 +131,19 @@ class _Copy:
     def text(self) -> str:
         return self._text
 
-    def records(self) -> str:
+    def records(self) -> tuple[list[str], list[str]]:
         return self._records
 
-    def long_table(self, percentiles: bool) -> tuple[str, list[tuple[str, str, bytearray]]]:
-        # A frame takes the bytes over, and its user may change them.
+    def outlines(self) -> str:
+        return self._outlines
+
+    def long_table(self, percentiles: bool) -> tuple[str, dict[str, NDArray[Any]]]:
         groups, columns = self._long_tables[percentiles]
-        return groups, [(name, kind, data.copy()) for name, kind, data in columns]
+        return groups, dict(columns)
 
 
 class Predictions:
-    """The answer of `predict`."""
+    """The answer of `predict` or `collective`."""
 
     def __init__(self, tree: dict[str, Any]) -> None:
         self._tree = tree

@@ -1,12 +1,15 @@
 """The keywords of the questions. Each is the flag of the same name, with `_` for `-`."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, TypeAlias, TypedDict
 
-from runcast._native import UsageError
+from runcast import _native
 
 Path: TypeAlias = str | os.PathLike[str]
 #: A file, or the tree that such a file holds.
@@ -28,7 +31,7 @@ class Keywords(TypedDict, total=False):
     method: str | None
     precision: str | None
     token_factor: float | None
-    steps_done: Amount | None
+    repeats: int | None
     stack: Path | None
     on: Names | None
     gpus: int | None
@@ -39,6 +42,9 @@ class Keywords(TypedDict, total=False):
     policy: str | Sequence[str] | None
     deadline: str | timedelta | None
     budget: Amount | None
+    steps_done: Amount | None
+    elapsed: str | timedelta | None
+    spent: Amount | None
     set: Mapping[str, Any] | None
     pilot: Names | None
     trials: int | None
@@ -46,18 +52,46 @@ class Keywords(TypedDict, total=False):
     threads: int | None
 
 
-def encode(scenarios: Iterable[Scenario | None], keywords: Mapping[str, Any]) -> str:
-    """A question as JSON. Its files are made absolute, for a worker that is in another folder."""
-    pilot = keywords.get("pilot")
-    pilots = [pilot] if isinstance(pilot, str | os.PathLike) else pilot or []
-    files = {
-        "scenarios": [_anchored(scenario) for scenario in scenarios if scenario is not None],
-        "pilot": [_anchored(pilot) for pilot in pilots],
-    }
+@dataclass(frozen=True)
+class Question:
+    """A command with its arguments, which any process can ask again."""
+
+    command: str
+    #: As JSON.
+    keywords: str
+
+    @classmethod
+    def of(
+        cls, command: str, scenarios: Iterable[Scenario | None], keywords: Mapping[str, object]
+    ) -> Question:
+        """Its files are made absolute, for a worker that is in another folder."""
+        pilot: Any = keywords.get("pilot")
+        pilots = [pilot] if isinstance(pilot, str | os.PathLike) else pilot or []
+        files = {
+            "scenarios": [_anchored(scenario) for scenario in scenarios if scenario is not None],
+            "pilot": [_anchored(pilot) for pilot in pilots],
+        }
+        return cls(command, to_json({**keywords, **files}))
+
+    def changed(self, **keywords: object) -> Question:
+        return Question(self.command, to_json({**json.loads(self.keywords), **keywords}))
+
+    def ask(self) -> _native.Answer:
+        return _native.ask(self.command, self.keywords)
+
+    def __str__(self) -> str:
+        """The call as it could be typed again."""
+        keywords = json.loads(self.keywords)
+        words = [repr(scenario) for scenario in keywords.pop("scenarios")]
+        words += [f"{key}={value!r}" for key, value in keywords.items() if value not in (None, [])]
+        return f"runcast.{self.command}({', '.join(words)})"
+
+
+def to_json(keywords: Mapping[str, object]) -> str:
     try:
-        return json.dumps({**keywords, **files}, default=_plain, allow_nan=False)
-    except ValueError as cause:
-        raise UsageError(f"an argument cannot be used: {cause}") from None
+        return json.dumps(keywords, default=_plain, allow_nan=False)
+    except (TypeError, ValueError) as cause:
+        raise _native.UsageError(f"an argument cannot be used: {cause}") from None
 
 
 def _anchored(value: object) -> object:
@@ -77,4 +111,4 @@ def _plain(value: object) -> object:
         return value.tolist()
     if isinstance(value, Iterable) and not isinstance(value, set | frozenset | bytes):
         return list(value)
-    raise TypeError(f"cannot use a {type(value).__name__}; give a number, text, a list or a dict")
+    raise TypeError(f"it is a {type(value).__name__}; give a number, text, a list or a dict")

@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use runcast::error::within;
-use runcast::report::{self, decisions};
+use runcast::files::OutputFile;
+use runcast::report::{self, CsvStyle, Outline, SweepReport, decisions};
 use runcast::{
-    Comparison, Draft, Error, Flags, Folding, Forecast, PlanOptions, Progress, Result, Study,
-    Sweep, files,
+    Comparison, Draft, Error, Flags, Folding, Forecast, PlanOptions, Progress, Result, Shard,
+    Study, Sweep, files,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::answer::Answer;
+use crate::_native::NOT_REPRODUCED;
+use crate::answer::{Answer, Printer};
+use crate::json;
 use crate::work::{exception, interruptibly};
 
 const MAX_THREADS: usize = 1024;
@@ -46,11 +49,9 @@ impl Question {
         interruptibly(py, self.threads().map_err(exception)?, |progress| work(self, progress))
     }
 
-    pub fn answer(mut self, command: &str, progress: Arc<Progress>) -> Result<Answer> {
-        let (mut study, mut own) = (self.split(&STUDY), self.split(own_keywords(command)));
-        let jobs = self.comparison()?;
-        let study = study.study(&jobs, progress)?;
-        let (answer, table): (_, fn(&_) -> _) = match command {
+    pub fn answer(self, command: &str, progress: Arc<Progress>) -> Result<Answer> {
+        let (study, jobs, mut own) = self.unpack(command, progress)?;
+        let (answer, printer): (_, Printer) = match command {
             "run" => (study.run(&jobs.only(command)?)?, report::forecasts_table),
             "sensitivity" => {
                 (study.sensitivity(&jobs.only(command)?)?, decisions::sensitivity_table)
@@ -66,7 +67,7 @@ impl Question {
             }
             other => return Err(Error::new(format!("unknown command `{other}`")).usage()),
         };
-        Ok(Answer::new(answer, table, study))
+        Ok(Answer::new(answer, printer, study))
     }
 
     pub fn count_points(mut self) -> Result<u64> {
@@ -74,15 +75,57 @@ impl Question {
         Ok(own.sweep(&self.comparison()?)?.points())
     }
 
+    /// `shards` holds each one's outlines as JSON. The featured points are computed again.
+    pub fn write_sweep_html(
+        self,
+        shards: &[String],
+        path: &Path,
+        command: &str,
+        progress: Arc<Progress>,
+    ) -> Result<()> {
+        let file = OutputFile::claim(path)?;
+        let (study, jobs, _) = self.unpack("sweep", progress)?;
+        let mut sweep = Sweep::new(&jobs)?;
+        let mut points = Vec::new();
+        for shard in shards {
+            points.extend(serde_json::from_str::<Vec<Outline>>(shard).map_err(Error::new)?);
+        }
+        let (varied_keys, style) = (&sweep.varied_keys(), CsvStyle::Standard);
+        let report = SweepReport { varied_keys, points: &points, command, style };
+        let again = |point: &Outline| {
+            // With as many shards as points, each is one point.
+            let only = format!("{}/{}", point.scenario_id.unwrap_or_default() + 1, sweep.points());
+            sweep.shard = only.parse::<Shard>().map_err(|_| Error::new(NOT_REPRODUCED))?;
+            let result = study.sweep(&sweep)?.results.pop();
+            result.filter(|it| Outline::of(it) == *point).ok_or(Error::new(NOT_REPRODUCED))
+        };
+        let featured = report.featured().into_iter().map(|place| &points[place]).map(again);
+        let featured: Vec<_> = featured.collect::<Result<_>>()?;
+        file.write(|output| report.write(&Vec::from_iter(&featured), output))
+    }
+
     pub fn predict(
         mut self,
+        command: &str,
         name: &str,
         text: Option<String>,
         progress: Arc<Progress>,
     ) -> Result<String> {
         let text = text.map_or_else(|| files::read_text(Path::new(name)), Ok)?;
         let study = self.study(&Comparison::default(), progress)?;
-        serde_json::to_string(&study.predict(name, &text)?).map_err(Error::new)
+        let predict = if command == "collective" { Study::collectives } else { Study::predict };
+        json(&predict(&study, name, &text)?)
+    }
+
+    /// The study, the scenarios, and the keywords that only this command takes.
+    fn unpack(
+        mut self,
+        command: &str,
+        progress: Arc<Progress>,
+    ) -> Result<(Study, Comparison, Self)> {
+        let (mut study, own) = (self.split(&STUDY), self.split(own_keywords(command)));
+        let jobs = self.comparison()?;
+        Ok((study.study(&jobs, progress)?, jobs, own))
     }
 
     fn study(&mut self, jobs: &Comparison, progress: Arc<Progress>) -> Result<Study> {

@@ -2,26 +2,31 @@ import io
 import json
 import pickle
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import runcast
+from runcast._keywords import Keywords
 
+ROOT = Path(__file__).parents[2]
 JOB = {"model": "llama3-8b", "tokens": "1B", "trials": 200, "seed": 7}
 FLAGS = "--model llama3-8b --tokens 1B --trials 200 --seed 7"
 # Hours of work, for the tests that stop it.
 ENDLESS = {**JOB, "on": "8xh100", "trials": 100_000, "vary": {"price": "1..90000"}}
 
 
-def assert_same_table(frame, csv):
+def assert_same_table(frame: pd.DataFrame, csv: str) -> None:
     expected = pd.read_csv(io.StringIO(csv))
     actual = pd.read_csv(io.StringIO(frame.to_csv(index=False)))
     pd.testing.assert_frame_equal(actual, expected, check_dtype=False, check_exact=True)
@@ -42,7 +47,9 @@ def assert_same_table(frame, csv):
         ("step", {"on": "8xh100", "set": {"layout.tp": 2}}, "--on 8xh100 --set layout.tp=2"),
     ],
 )
-def test_each_question_gets_the_commands_answer(command, name, keywords, flags):
+def test_each_question_gets_the_commands_answer(
+    command: Callable[[str], str], name: str, keywords: dict[str, Any], flags: str
+) -> None:
     answer = getattr(runcast, name)(**JOB, **keywords)
     line = f"{name} {FLAGS} {flags}"
     assert answer.to_dict() == json.loads(command(f"{line} --format json"))
@@ -50,7 +57,7 @@ def test_each_question_gets_the_commands_answer(command, name, keywords, flags):
     assert str(answer) == command(line).rstrip()
 
 
-def test_trials_and_percentiles_are_the_commands(command):
+def test_trials_and_percentiles_are_the_commands(command: Callable[[str], str]) -> None:
     answer = runcast.compare(**JOB, on="8xh100,1xa100,8xb200", tier="spot")
     files = "--trials-csv t.csv --percentiles-csv p.csv"
     command(f"compare {FLAGS} --on 8xh100,1xa100,8xb200 --tier spot {files}")
@@ -58,7 +65,7 @@ def test_trials_and_percentiles_are_the_commands(command):
     assert_same_table(answer.percentiles(), Path("p.csv").read_text())
 
 
-def test_predict_takes_a_file_a_frame_or_dicts(command):
+def test_predict_takes_a_file_a_frame_or_dicts(command: Callable[[str], str]) -> None:
     Path("runs.csv").write_text("model,gpu,gpus,tp\nllama3-8b,h100-sxm,8,2\nllama3-8b,b200,8,\n")
     expected = json.loads(command("predict runs.csv --format json"))
     frame = pd.read_csv("runs.csv")
@@ -67,7 +74,48 @@ def test_predict_takes_a_file_a_frame_or_dicts(command):
     assert runcast.predict(frame).to_pandas()["predicted_step_time_s"].gt(0).all()
 
 
-def test_keywords_a_dict_a_file_and_a_result_are_the_same_scenario():
+def test_collective_gets_the_commands_answer(command: Callable[[str], str]) -> None:
+    row = {"op": "all_reduce", "gpu": "h100", "gpus": 16, "bytes": "1GiB"}
+    pd.DataFrame([row]).to_csv("rows.csv", index=False)
+    expected = json.loads(command("collective rows.csv --format json"))
+    assert expected["results"][0]["predicted_time_us"] > 0
+    assert runcast.collective([row]).to_dict() == expected
+
+
+def test_the_catalog_is_the_commands(command: Callable[[str], str]) -> None:
+    assert runcast.catalog("offers") == json.loads(command("list offers --format json"))
+    assert runcast.show("gpu", "b200") == json.loads(command("show gpu b200 --format json"))
+    with pytest.raises(runcast.UsageError, match=r"(?s)^invalid value 'modls'.*'models'$"):
+        runcast.catalog("modls")
+
+
+def test_an_imported_file_is_the_commands_and_serves_a_question(
+    command: Callable[[str], str],
+) -> None:
+    quotes = ROOT / "examples/files/quotes.csv"
+    prices = runcast.import_file("prices", quotes, output="-p.toml", provider="north", per=None)
+    assert prices.read_text() == command(f"import prices '{quotes}' --provider north")
+    [result] = runcast.run(**JOB, on="8xh100", provider=prices).results
+    assert Path(result["scenario"]["market"]["provider"]) == prices
+    with pytest.raises(runcast.Error, match=r"none\.log"):
+        runcast.import_file("log", "none.log", output="log.toml")
+
+
+def test_a_calibration_is_the_commands(command: Callable[[str], str]) -> None:
+    runs = ROOT / "examples/pilot.csv"
+    fit = runcast.calibrate(runs, output="fit.toml", set={"layout.tp": 1})
+    assert fit.read_text() == command(f"calibrate '{runs}' --set layout.tp=1")
+    assert runcast.predict(runs, pilot=fit).results != runcast.predict(runs).results
+
+
+def test_every_scenario_flag_is_a_typed_keyword(command: Callable[[str], str]) -> None:
+    scenario_help = re.search(r"(?s)Scenario:(.*?)\n\w+:", command("run --help"))[1]
+    flags = re.findall(r"(?m)^ {6}--([a-z-]+)", scenario_help)
+    assert len(flags) > 10
+    assert {flag.replace("-", "_") for flag in flags} <= Keywords.__annotations__.keys()
+
+
+def test_keywords_a_dict_a_file_and_a_result_are_the_same_scenario() -> None:
     tree = {
         "workload": {"model": "llama3-8b", "tokens": 10**9},
         "cluster": {"topology": "h100", "gpus": 8},
@@ -80,7 +128,7 @@ def test_keywords_a_dict_a_file_and_a_result_are_the_same_scenario():
         assert runcast.run(scenario, trials=50).results[0]["cost_usd"] == expected["cost_usd"]
 
 
-def test_a_million_trials_are_typed_columns():
+def test_a_million_trials_are_typed_columns() -> None:
     answer = runcast.run(model="llama3-8b", tokens="10M", on="8xh100", trials=1_000_000)
     trials = answer.trials()
     assert len(trials) == 1_000_000
@@ -88,12 +136,25 @@ def test_a_million_trials_are_typed_columns():
     assert trials["cost_usd"].quantile(0.95) == pytest.approx(answer.results[0]["cost_usd"]["p95"])
 
 
-def test_an_answer_survives_pickling():
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+def test_a_million_trials_reach_pandas_within_500_mib() -> None:
+    script = """
+import runcast
+runcast.run(model="llama3-8b", tokens="10M", on="8xh100", tier="spot", trials=10**6).trials()
+print(open("/proc/self/status").read())
+"""
+    status = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 500 * 1024
+
+
+def test_an_answer_survives_pickling() -> None:
     answer = runcast.compare(**JOB, on="8xh100,8xb200")
     copy = pickle.loads(pickle.dumps(answer))
     assert (copy.verdict, copy.results, str(copy)) == (answer.verdict, answer.results, str(answer))
-    changed = copy.trials()
-    changed.loc[0, "cost_usd"] = -1.0
+    for source in (answer, copy):
+        changed = source.trials()
+        changed.loc[0, "cost_usd"] = -1.0
+        assert source.trials()["cost_usd"].min() > 0
     pd.testing.assert_frame_equal(copy.trials(), answer.trials())
 
 
@@ -105,22 +166,23 @@ def test_an_answer_survives_pickling():
         ({"trials": -1}, "trials"),
         ({"threads": 0}, "threads"),
         ({"budget": float("nan")}, "cannot be used"),
+        ({"budget": {1, 2}}, "it is a set"),
         ({"on": "8xh100,8xb200"}, "takes one cluster"),
     ],
 )
-def test_a_wrong_argument_raises_our_message(keywords, message):
+def test_a_wrong_argument_raises_our_message(keywords: dict[str, Any], message: str) -> None:
     with pytest.raises(runcast.UsageError, match=message):
         runcast.run(**{**JOB, "on": "8xh100", **keywords})
 
 
-def test_a_failure_names_its_file_and_line():
+def test_a_failure_names_its_file_and_line() -> None:
     Path("job.toml").write_text('[workload]\nmodel = "llama3-8b"\ntokns = 5\n')
     with pytest.raises(runcast.Error, match=r"job\.toml:3") as raised:
         runcast.run("job.toml", on="8xh100")
     assert not isinstance(raised.value, runcast.UsageError)
 
 
-def test_a_sweep_says_how_to_keep_its_trials():
+def test_a_sweep_says_how_to_keep_its_trials() -> None:
     grid = {**JOB, "on": "8xh100", "vary": {"gpus": range(8, 17, 8)}}
     with pytest.raises(runcast.Error, match="keep_trials=True"):
         runcast.sweep(**grid).trials()
@@ -129,14 +191,14 @@ def test_a_sweep_says_how_to_keep_its_trials():
 
 
 @pytest.fixture
-def heeding_ctrl_c():
+def heeding_ctrl_c() -> Iterator[None]:
     """A shell's background job ignores Ctrl-C, and would pass that on to its children."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
 
 
-def test_other_threads_run_during_the_work_and_ctrl_c_stops_it(heeding_ctrl_c):
+def test_other_threads_run_during_the_work_and_ctrl_c_stops_it(heeding_ctrl_c: None) -> None:
     # The timer's thread can only fire if the sweep has let go of the GIL.
     script = f"""
 import signal, threading, time, runcast
@@ -157,7 +219,7 @@ except KeyboardInterrupt:
     assert done.stdout == b"idle\n", done.stderr
 
 
-def test_ctrl_c_stops_the_command(program, heeding_ctrl_c):
+def test_ctrl_c_stops_the_command(program: str, heeding_ctrl_c: None) -> None:
     flags = "--model llama3-8b --tokens 1B --on 8xh100 --vary price=1..90000 --format csv"
     with subprocess.Popen([program, "sweep", *flags.split()], stdout=subprocess.PIPE) as process:
         watchdog = threading.Timer(120, process.kill)
@@ -168,13 +230,15 @@ def test_ctrl_c_stops_the_command(program, heeding_ctrl_c):
         watchdog.cancel()
 
 
-def test_the_command_passes_on_its_exit_code(program):
+def test_the_command_passes_on_its_exit_code(program: str) -> None:
     assert subprocess.run([program, "nonsense"], check=False).returncode == 2
 
 
-def test_the_examples_in_the_docs_run():
-    page = Path(__file__).parents[2].joinpath("docs/python.md").read_text()
+def test_the_examples_in_the_docs_run() -> None:
+    page = (ROOT / "docs/python.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert examples
-    Path("examples.py").write_text("\n".join(examples))
-    subprocess.run([sys.executable, "examples.py"], check=True, capture_output=True)
+    Path("script.py").write_text("\n".join(examples))
+    shutil.copytree(ROOT / "examples", "examples")
+    done = subprocess.run([sys.executable, "script.py"], check=False, capture_output=True)
+    assert done.returncode == 0, done.stderr
