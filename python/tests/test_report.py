@@ -124,7 +124,7 @@ def test_the_scenario_in_a_report_gives_its_figures_again(opened: Callable[..., 
     [
         ("run --model llama3-8b --tokens 2B --on 8xh100 --trials 1", "from a single trial"),
         (f"run {JOB} --on 8xh100 --tier spot --set goal.horizon=8h", "do not finish"),
-        (f"compare {JOB} --on 8xh100,8xb200 --set goal.horizon=1h", "8xB200: never finishes"),
+        (f"compare {JOB} --on 8xh100,8xb200 --set goal.horizon=1h", "a longer goal.horizon"),
         (f"sweep {JOB} --vary topology=a100,h100 --vary gpus=1 --tier spot,owned", "4 options"),
     ],
 )

@@ -3,6 +3,7 @@
 use crate::catalog::short_name;
 use crate::report::text::{dollars, figure, percent};
 use crate::study::Forecast;
+use crate::study::words::duration;
 use crate::units::Count;
 
 /// The job, in one sentence for each different one.
@@ -45,16 +46,17 @@ pub fn warnings(results: &[Forecast]) -> Vec<String> {
     let warning = |result: &Forecast| {
         let hopeless = result.run.as_ref().filter(|run| run.p_finished == 0.0).map(|run| {
             let scenario = &result.scenario;
-            let horizon = scenario.goal.horizon.map_or(0.0, |horizon| horizon.hours() / 24.0);
+            let horizon = scenario.goal.horizon.map_or(0.0, |horizon| horizon.hours());
+            let is_undisturbed = run.preemptions.mean + run.failures.mean < 1.0;
             let needs = if run.mean_hours[crate::run::Bucket::Waiting] > 0.95 * run.wall_clock_h.mean {
                 "it hardly ever has all its nodes, and needs fewer of them, better capacity, a higher \
                  maximum price or another recovery.policy"
-            } else if run.effective_time > 0.5 {
+            } else if run.effective_time > 0.5 || is_undisturbed {
                 "it needs a longer goal.horizon, or a longer market.term if that stops it"
             } else {
                 "it needs longer spells between interruptions, or quicker restarts and saves"
             };
-            format!("never finishes within the horizon of {} days; {needs}", figure(horizon))
+            format!("never finishes within the horizon of {}; {needs}", duration(horizon))
         });
         Some(format!("{}: {}.", result.name, result.reason.clone().or(hopeless)?))
     };

@@ -30,7 +30,8 @@ pub fn sections(options: &[Choice], clock: Clock) -> [Section; 2] {
         cost.histograms("Total cost").marked("budget", budgets.clone()),
     ]);
 
-    let rows = options.iter().enumerate().flat_map(|(index, option)| {
+    let finishing = options.iter().enumerate().filter(|(_, option)| option.run.p_finished > 0.0);
+    let rows = finishing.flat_map(|(index, option)| {
         let (times, costs) = (&time.samples[index], &cost.samples[index]);
         PERCENTILES.map(|percentile| {
             let chance = f64::from(percentile) / 100.0;

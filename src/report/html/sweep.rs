@@ -51,7 +51,10 @@ pub fn page(keys: &[String], points: &[Outline], featured: &[&Forecast]) -> Page
     let (frame, ranked) = (frame::page(points, featured), ranked(points));
     let frontier = frontier(ranked.clone());
     let (Some(fastest), Some(cheapest)) = (frontier.first(), frontier.last()) else {
-        let headline = "None of these scenarios can run and finish".into();
+        let headline = match points {
+            [] => "This shard of the sweep has no scenarios".into(),
+            _ => "None of these scenarios can run and finish".into(),
+        };
         return Page { headline, sections: vec![outline::section(points)], ..frame };
     };
     let clock = Clock::for_hours(ranked[ranked.len() / 2].hours);
