@@ -26,8 +26,10 @@ class Keywords(TypedDict, total=False):
     model: Path | None
     tokens: Amount | None
     samples: Amount | None
+    steps: Amount | None
     epochs: float | None
     seq_len: Amount | None
+    global_batch: Amount | None
     method: str | None
     precision: str | None
     token_factor: float | None
@@ -39,6 +41,7 @@ class Keywords(TypedDict, total=False):
     provider: Names | None
     tier: Names | None
     price: float | None
+    gpu_price: float | None
     policy: str | Sequence[str] | None
     deadline: str | timedelta | None
     budget: Amount | None

@@ -167,7 +167,7 @@ def test_an_answer_survives_pickling() -> None:
         ({"threads": 0}, "threads"),
         ({"budget": float("nan")}, "cannot be used"),
         ({"budget": {1, 2}}, "it is a set"),
-        ({"on": "8xh100,8xb200"}, "takes one cluster"),
+        ({"on": "8xh100,8xb200"}, "takes one scenario"),
     ],
 )
 def test_a_wrong_argument_raises_our_message(keywords: dict[str, Any], message: str) -> None:
