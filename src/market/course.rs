@@ -57,7 +57,7 @@ impl<'a> Course<'a> {
     /// The spell that `now` falls in.
     #[inline(always)]
     pub fn available(&mut self, now: Time) -> Spell {
-        let mut spell = self.spells[self.at % AHEAD];
+        let mut spell = self.spells[self.at];
         while spell.until <= now {
             spell = self.advance();
         }
@@ -75,11 +75,17 @@ impl<'a> Course<'a> {
         (from, spell)
     }
 
-    /// Until when `nodes` that were just found available are held, at most until `leave`, and
+    /// Until when `nodes` that were just found in `spell` are held, at most until `leave`, and
     /// whether the provider then takes them. The next question comes no sooner.
     #[inline(always)]
-    pub fn hold(&mut self, nodes: u32, leave: Time, growth: Option<Growth>) -> (Time, bool) {
-        let (mut from, mut spell) = (Time::ZERO, self.spells[self.at % AHEAD]);
+    pub fn hold(
+        &mut self,
+        mut spell: Spell,
+        nodes: u32,
+        leave: Time,
+        growth: Option<Growth>,
+    ) -> (Time, bool) {
+        let mut from = Time::ZERO;
         loop {
             let grown = growth.filter(|growth| spell.nodes >= growth.nodes);
             let grown = grown.map(|growth| growth.not_before.max(from));
@@ -99,17 +105,15 @@ impl<'a> Course<'a> {
     #[inline(always)]
     fn advance(&mut self) -> Spell {
         self.at += 1;
-        if self.at >= AHEAD {
-            self.draw_ahead();
-        }
-        self.spells[self.at % AHEAD]
+        self.spells.get(self.at).copied().unwrap_or_else(|| self.draw_ahead())
     }
 
     #[cold]
     #[inline(never)]
-    fn draw_ahead(&mut self) {
+    fn draw_ahead(&mut self) -> Spell {
         // Half as many again as there have been, so that a short trial draws few in vain.
-        let (now, count) = (self.spells[AHEAD - 1].until, AHEAD.min(1 + self.events as usize / 2));
+        let (now, count) =
+            (self.spells[AHEAD - 1].until, AHEAD.min(2 + self.events as usize / 4 * 2));
         self.at = AHEAD - count;
         self.events += count as u32;
         let spells = &mut self.spells[self.at..];
@@ -121,6 +125,7 @@ impl<'a> Course<'a> {
         for spell in spells.iter_mut().rev().take_while(|spell| spell.until >= self.horizon) {
             spell.until = Time::NEVER;
         }
+        self.spells[self.at]
     }
 }
 

@@ -14,7 +14,7 @@ mod trace;
 
 pub use billing::{Billing, Overrun, Reservation};
 pub use capacity::{Capacity, Process, Scope, Zone};
-pub use course::Growth;
+pub use course::{Course, Growth};
 pub use fitted::Fitted;
 pub use offer::{Offer, Status, Tier, USD_PER_HOUR};
 pub use price::{Price, PriceHistory, PricePath, Reversion};

@@ -78,7 +78,7 @@ impl<'a> Spells<'a> {
         Self { all, last: Spell { nodes, until: Time::ZERO }, stream, state }
     }
 
-    /// Fills `spells` with those that come next, which are [`AHEAD`] at most.
+    /// Fills `spells` with those that come next, an even number and [`AHEAD`] at most.
     #[inline(never)]
     pub fn draw(&mut self, spells: &mut [Spell]) {
         let (all, last, stream) = (self.all, &mut self.last, &mut self.stream);
@@ -86,15 +86,19 @@ impl<'a> Spells<'a> {
             &mut State::Whole { mean_up, mean_down } => {
                 let mut lengths = [0.0; AHEAD];
                 draw_exponentials(stream, &mut lengths[..spells.len()]);
-                let [up, down] = [mean_up, mean_down].map(|mean| mean.nanos() as f64);
-                let mut before = *last;
-                for (spell, length) in spells.iter_mut().zip(lengths) {
-                    let (nodes, mean) = if before.nodes == 0 { (all, up) } else { (0, down) };
-                    let length = Time::from_nanos((mean * length + 0.5) as i64);
-                    *spell = Spell { nodes, until: before.until + length };
-                    before = *spell;
+                let (up, down) = ((all, mean_up.nanos() as f64), (0, mean_down.nanos() as f64));
+                let turns = if last.nodes == 0 { [up, down] } else { [down, up] };
+                let mut until = last.until;
+                for (pair, lengths) in
+                    spells.as_chunks_mut::<2>().0.iter_mut().zip(lengths.as_chunks::<2>().0)
+                {
+                    for ((spell, (nodes, mean)), length) in pair.iter_mut().zip(turns).zip(lengths)
+                    {
+                        until += Time::from_nanos((mean * length + 0.5) as i64);
+                        *spell = Spell { nodes, until };
+                    }
                 }
-                *last = before;
+                last.until = until;
             }
             &mut State::Single { loss_rate, return_rate } => fill(spells, last, |last| {
                 let rates = |nodes: u32| {
@@ -142,6 +146,8 @@ fn fill(spells: &mut [Spell], last: &mut Spell, mut after: impl FnMut(Spell) -> 
 #[inline(never)]
 fn draw_exponentials(stream: &mut Stream, draws: &mut [f64]) {
     let mut own = stream.clone();
-    draws.fill_with(|| Exp1.sample(&mut own));
+    for draw in draws {
+        *draw = Exp1.sample(&mut own);
+    }
     *stream = own;
 }

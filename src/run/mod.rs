@@ -5,6 +5,7 @@
 
 mod failures;
 mod job;
+mod lease;
 mod ledger;
 mod policy;
 mod rhythm;

@@ -1,11 +1,9 @@
 //! Recovery policies: where a job that has no nodes runs next.
 
 use super::job::Job;
-use crate::market::{Growth, Spell, Supply};
+use super::lease::Order;
+use crate::market::Supply;
 use crate::units::Time;
-
-/// An elastic job stays this many restarts at one size before it stops to grow.
-const RESTARTS_BEFORE_GROWING: i64 = 6;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Policy {
@@ -21,33 +19,11 @@ pub enum Policy {
 
 /// What a policy answers.
 pub(super) enum Move {
-    /// Ask again then. The job pays for the nodes that it still holds.
-    Wait {
-        until: Time,
-        held: u32,
-    },
-    Hold(Lease),
+    /// Ask again then.
+    Wait(Time),
+    Spot(Order),
     /// Firm nodes, for the rest of the job.
     Firm,
-}
-
-/// A stretch of holding nodes.
-#[derive(Clone, Copy)]
-pub(super) struct Lease {
-    /// None for firm nodes.
-    pub zone: Option<usize>,
-    /// An index into the run's sizes.
-    pub size: usize,
-    /// The job waits, holding nothing, if this is still to come.
-    pub from: Time,
-    pub until: Time,
-    /// Whether the provider ends it. Otherwise the job saves and leaves.
-    pub preempted: bool,
-}
-
-impl Lease {
-    pub const FIRM: Self =
-        Self { zone: None, size: 0, from: Time::ZERO, until: Time::NEVER, preempted: false };
 }
 
 impl Policy {
@@ -61,7 +37,7 @@ impl Policy {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn decide(self, job: &Job, supply: &mut Supply) -> Move {
         // Spot is used only before `give_up`, and left by `leave`.
         let (give_up, leave) = match self {
@@ -77,38 +53,23 @@ impl Policy {
         if job.now >= give_up {
             return Move::Firm;
         }
-        let (sizes, least, now) = (&job.run.sizes, job.least, job.now);
         let zone = match job.zone {
             Some(zone) if self != Self::Failover => zone,
-            home => match find_zone(supply, home, least, now) {
+            home => match find_zone(supply, home, job.least, job.now) {
                 Ok(zone) => zone,
                 // With one zone there is nothing to choose, and some nodes may be held already.
                 Err(_) if supply.zone_count() == 1 => 0,
-                Err(until) => return Move::Wait { until: until.min(give_up), held: 0 },
+                Err(until) => return Move::Wait(until.min(give_up)),
             },
         };
         // A wait that is free, and that changes no decision, needs no question of its own.
-        let holds_rest = supply.spot.capacity.holds_rest;
-        let patience = if leave == Time::NEVER && !holds_rest { give_up } else { now };
-        let course = supply.course(zone);
-        let (from, Spell { nodes, until }) = course.first_with(least, now, patience);
-        let Some(size) = sizes.iter().position(|size| size.nodes <= nodes) else {
-            return Move::Wait {
-                until: until.min(give_up),
-                held: if holds_rest { nodes } else { 0 },
-            };
-        };
-        let growth = size.checked_sub(1).map(|larger| Growth {
-            nodes: sizes[larger].nodes,
-            not_before: from + job.settling_time() * RESTARTS_BEFORE_GROWING,
-        });
-        let (until, preempted) = course.hold(sizes[size].nodes, leave, growth);
-        Move::Hold(Lease { zone: Some(zone), size, from, until, preempted })
+        let is_free = leave == Time::NEVER && !supply.spot.capacity.holds_rest;
+        let patience = if is_free { give_up } else { Time::ZERO };
+        Move::Spot(Order { zone, patience, give_up, leave, is_standing: self == Self::Wait })
     }
 }
 
 /// The nearest zone to `home` that has `nodes`, or when to look again.
-#[inline(never)]
 fn find_zone(
     supply: &mut Supply,
     home: Option<usize>,

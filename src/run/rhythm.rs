@@ -45,6 +45,8 @@ pub(super) struct Rhythm {
     /// Steps between saves, and their time with the save.
     segment: i64,
     cycle: Time,
+    /// The step before which all cycles are alike: the last may be short, and evaluations vary.
+    even_until: i64,
     /// Steps between uploads, where there is a local tier.
     upload_gap: Option<i64>,
     /// Steps between evaluations, and the time that each takes.
@@ -85,7 +87,18 @@ impl Rhythm {
             (in_steps(every) / segment).max(at_least).clamp(1, steps / segment + 1) * segment
         });
         let evaluation = run.evaluation.map(|pauses| (in_steps(pauses.every), pauses.time));
-        Self { step, pause, upload: saving.upload, steps, segment, cycle, upload_gap, evaluation }
+        let even_until = if evaluation.is_none() { steps - segment } else { 0 };
+        Self {
+            step,
+            pause,
+            upload: saving.upload,
+            steps,
+            segment,
+            cycle,
+            even_until,
+            upload_gap,
+            evaluation,
+        }
     }
 
     /// The next `steps` steps after `done`, with their saves.
@@ -129,6 +142,17 @@ impl Rhythm {
     /// With `warning`, it is told that long after it began to come to rest.
     #[inline(always)]
     pub fn progress(&self, done: i64, safe: i64, time: Time, warning: Option<Time>) -> Progress {
+        match self.whole_cycles(done, time.max(self.upload) - self.upload) {
+            Some(work) if warning.is_none() && self.upload_gap.is_none() => {
+                Progress { work, safe: done + work.steps, at_rest: false }
+            }
+            _ => self.uneven_progress(done, safe, time, warning),
+        }
+    }
+
+    /// The same with a warning, evaluations or a local tier, or near the end.
+    #[inline(never)]
+    fn uneven_progress(&self, done: i64, safe: i64, time: Time, warning: Option<Time>) -> Progress {
         if let Some(work) = warning.map(|warning| self.until_warning(done, warning))
             && self.duration(work) + self.upload <= time
         {
@@ -142,21 +166,25 @@ impl Rhythm {
         };
         let first = done + self.work(done, (safe + gap - done).max(1)).saves * self.segment;
         let safe = if reached >= first { reached - (reached - first) % gap } else { safe };
-        Progress { work: self.saved_within(done, time), safe, at_rest }
+        let work = self.saved_within(done, time);
+        Progress { work, safe: safe.min(done + work.steps), at_rest }
+    }
+
+    /// What is saved within `time`, where every cycle is like the next.
+    #[inline(always)]
+    fn whole_cycles(&self, done: i64, time: Time) -> Option<Work> {
+        // A cycle has more nanoseconds than steps, so this cannot overflow.
+        let saves = time.whole(self.cycle);
+        let steps = saves * self.segment;
+        (steps < self.even_until - done).then_some(Work { steps, saves, evaluating: Time::ZERO })
     }
 
     /// The most that regular saves cover within `time`.
-    #[inline(always)]
     fn saved_within(&self, done: i64, time: Time) -> Work {
-        let (left, whole) = (self.steps - done, time.whole(self.cycle));
-        if self.evaluation.is_none() && whole.saturating_mul(self.segment) < left - self.segment {
-            return Work { steps: whole * self.segment, saves: whole, evaluating: Time::ZERO };
+        if let Some(work) = self.whole_cycles(done, time) {
+            return work;
         }
-        self.search_saves(done, time, whole + 1)
-    }
-
-    #[inline(never)]
-    fn search_saves(&self, done: i64, time: Time, most: i64) -> Work {
+        let most = time.whole(self.cycle) + 1;
         let all = self.work(done, self.steps - done);
         if self.duration(all) <= time {
             return all;
@@ -166,7 +194,6 @@ impl Rhythm {
     }
 
     /// What a job tries to save that is warned `time` after it began to train.
-    #[inline(never)]
     fn until_warning(&self, done: i64, time: Time) -> Work {
         // A step is begun if the work before it, less a save that is not due, ends before the warning.
         let begun = |step: i64| {
