@@ -20,6 +20,11 @@ impl<E: Ord> Queue<E> {
         self.0.push(Reverse((at, event)));
     }
 
+    /// The time of the earliest event.
+    pub fn soonest(&self) -> Option<Time> {
+        self.0.peek().map(|Reverse((at, _))| *at)
+    }
+
     pub fn pop(&mut self) -> Option<(Time, E)> {
         self.0.pop().map(|Reverse(earliest)| earliest)
     }

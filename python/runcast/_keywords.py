@@ -23,18 +23,18 @@ Grid: TypeAlias = Mapping[str, str | Iterable[Any]]
 class Keywords(TypedDict, total=False):
     """What every question takes. None is the same as leaving a keyword out."""
 
-    model: Path | None
+    model: Names | None
     tokens: Amount | None
     samples: Amount | None
     steps: Amount | None
     epochs: float | None
     seq_len: Amount | None
     global_batch: Amount | None
-    method: str | None
-    precision: str | None
+    method: Names | None
+    precision: Names | None
     token_factor: float | None
     repeats: int | None
-    stack: Path | None
+    stack: Names | None
     on: Names | None
     gpus: int | None
     topology: Names | None

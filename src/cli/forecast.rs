@@ -9,7 +9,6 @@ use super::output::{self, OutputFlags};
 use crate::error::{Error, Result, within};
 use crate::report;
 use crate::step::Folding;
-use crate::study::Comparison;
 
 #[derive(Args)]
 #[command(
@@ -77,11 +76,7 @@ impl StepCommand {
     pub fn execute(self) -> Result<()> {
         let (outputs, trace) = (self.output.claim()?, output::claim(&self.trace)?);
         let folding = if self.every_rank { Folding::EveryRank } else { Folding::EqualRanks };
-        let comparison = Comparison {
-            providers: Vec::new(),
-            tiers: Vec::new(),
-            ..self.flags.comparison(self.scenario.as_slice())?
-        };
+        let comparison = self.flags.comparison(self.scenario.as_slice())?.without_markets();
         let answer = self.study.with_jobs(&comparison, |study| {
             if let Some(file) = &trace {
                 let spans = study.timeline(&comparison.only("--trace")?, folding)?;

@@ -148,7 +148,7 @@ impl Topology {
         within("pcie.gpus_per_switch", self.pcie.gpus_per_switch, 1..=1024)?;
         within("pcie.gpus_per_socket", self.pcie.gpus_per_socket, 1..=1024)?;
         within("pcie.generation", self.pcie.generation.unwrap_or(1), 1..=8)?;
-        within("network.gbps_per_node", self.network.gbps_per_node.0, 0.01..=1e6)?;
+        self.network.gbps_per_node.checked("network.gbps_per_node")?;
         within("network.nics_per_node", self.network.nics_per_node, 1..=1024)?;
         within("network.nodes_per_leaf", self.network.nodes_per_leaf, 1..=MAX_GPUS)?;
         within("network.oversubscription", self.network.oversubscription, 1.0..=1000.0)?;

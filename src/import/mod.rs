@@ -17,9 +17,6 @@ pub use trace::{History, history, trace};
 
 use std::path::Path;
 
-use crate::error::{Result, within};
-use crate::units::Gbps;
-
 /// The middle value, or the mean of the two in the middle.
 fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut sorted: Vec<f64> = values.into_iter().collect();
@@ -31,11 +28,6 @@ fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
 /// Without the noise that sums and quotients leave in the last digits.
 fn rounded(value: f64) -> f64 {
     (value * 1e6).round() / 1e6
-}
-
-/// Passes through a rate that a node's network could have.
-pub fn network_rate(key: &str, rate: Gbps) -> Result<Gbps> {
-    within(key, rate.0, 0.01..=1e6).map(Gbps)
 }
 
 /// A file's name without its folder, which would mean nothing to whoever gets the result.

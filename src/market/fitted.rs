@@ -5,9 +5,11 @@
 //! points, which keeps the correlation that was recorded between them.
 
 use std::f64::consts::LOG2_E;
+use std::hint::select_unpredictable;
+use std::mem::replace;
 
-use rand::RngExt;
-use rand_distr::{Exp1, StandardNormal};
+use rand::{Rng, RngExt};
+use rand_distr::{Distribution, Exp1, StandardNormal};
 
 use super::profile::{Stretch, ZoneProfile};
 use crate::luck::Stream;
@@ -18,6 +20,8 @@ pub struct Fitted {
     stretches: Vec<Regime>,
     /// Of spells without capacity, and with it.
     sigma: [f64; 2],
+    /// How many times as long the spell is that a random moment falls into.
+    length_bias: [f64; 2],
     whole_losses: f64,
     single_losses: f64,
     between_jumps: Time,
@@ -70,6 +74,7 @@ impl Fitted {
         Self {
             stretches: zone.stretches.iter().map(regime).collect(),
             sigma,
+            length_bias: sigma.map(|sigma| libm::exp(sigma * sigma)),
             whole_losses: zone.whole_losses,
             single_losses: zone.single_losses,
             between_jumps,
@@ -87,14 +92,15 @@ impl Fitted {
         (self.kept_losses * self.losses_per_s + extra, up)
     }
 
-    /// The nodes that are left after a loss.
+    /// The nodes that are left after a loss. It does not branch, as its cases come at random.
+    #[inline(always)]
     fn left(&self, all: u32, stream: &mut Stream) -> u32 {
-        let (kind, burst): (f64, f64) = (stream.random(), stream.random());
-        match kind - self.whole_losses {
-            ..0.0 => 0,
-            rest if rest < self.single_losses => all - 1,
-            _ => (all - 1) - (burst * f64::from(all - 1)) as u32,
-        }
+        let bits = stream.next_u64();
+        let (kind, burst) = (f64::from(bits as u32) / 2f64.powi(32), bits >> 32);
+        let several = ((burst * u64::from(all - 1)) >> 32) as u32;
+        let others =
+            select_unpredictable(kind < self.whole_losses + self.single_losses, 0, several);
+        select_unpredictable(kind < self.whole_losses, 0, all - 1 - others)
     }
 }
 
@@ -107,6 +113,8 @@ pub(super) struct FittedSpells<'a> {
     stretch: usize,
     stretch_until: Time,
     up: bool,
+    /// The next spell of each kind over its median, drawn early so that nothing waits for it.
+    factors: [f64; 2],
     /// The recorded part's nodes, and until when.
     spell: (u32, Time),
     /// The nodes that the present or next extra loss leaves, its start and its end.
@@ -114,9 +122,10 @@ pub(super) struct FittedSpells<'a> {
 }
 
 impl<'a> FittedSpells<'a> {
-    pub fn new(fitted: &'a Fitted, clock: Stream, scaling: Stream) -> Self {
+    pub fn new(fitted: &'a Fitted, clock: Stream, mut scaling: Stream) -> Self {
         let zero = Time::ZERO;
         Self {
+            factors: fitted.sigma.map(|sigma| lognormal(sigma, &mut scaling)),
             fitted,
             clock,
             scaling,
@@ -130,23 +139,26 @@ impl<'a> FittedSpells<'a> {
     }
 
     /// The nodes from `now`, which is the end of the last answer, and until when.
+    #[inline(always)]
     pub fn next(&mut self, now: Time, all: u32, stream: &mut Stream) -> (u32, Time) {
         if now >= self.spell.1 {
             self.spell = self.next_spell(now, all, stream);
         }
         let Some((mean_up, mean_down)) = self.fitted.extra_losses else { return self.spell };
         if now >= self.extra.2 {
-            let down = mean_down.secs() / (mean_up.secs() + mean_down.secs());
-            let under_way = now == Time::ZERO && self.scaling.random_bool(down);
-            let [calm, length] = [mean_up, mean_down].map(|t| t.scaled(self.scaling.sample(Exp1)));
+            let down = || mean_down.secs() / (mean_up.secs() + mean_down.secs());
+            let under_way = now == Time::ZERO && self.scaling.random_bool(down());
+            let calm = mean_up.scaled(Exp1.sample(&mut self.scaling));
+            let length = mean_down.scaled(Exp1.sample(&mut self.scaling));
             let from = if under_way { now } else { now + calm };
             self.extra = (self.fitted.left(all, &mut self.scaling), from, from + length);
         }
         let (left, from, until) = self.extra;
-        let (most, until) = if now < from { (all, from) } else { (left, until) };
+        let (most, until) = select_unpredictable(now < from, (all, from), (left, until));
         (self.spell.0.min(most), self.spell.1.min(until))
     }
 
+    #[inline(always)]
     fn next_spell(&mut self, now: Time, all: u32, stream: &mut Stream) -> (u32, Time) {
         let (fitted, entering) = (self.fitted, now >= self.stretch_until);
         if entering {
@@ -156,19 +168,20 @@ impl<'a> FittedSpells<'a> {
         self.up = if entering { stream.random::<f64>() < regime.share } else { !self.up };
         let (median, sigma) =
             (regime.median[usize::from(self.up)], fitted.sigma[usize::from(self.up)]);
-        // `exp2` works from a table, and is the faster of the two.
-        let mut factor = libm::exp2(LOG2_E * sigma * stream.sample::<f64, _>(StandardNormal));
+        let next = lognormal(sigma, stream);
+        let mut factor = replace(&mut self.factors[usize::from(self.up)], next);
         if entering {
             // A random moment falls into a long spell more often, and anywhere in it.
-            factor *= libm::exp(sigma * sigma) * stream.random::<f64>();
+            factor *= fitted.length_bias[usize::from(self.up)] * stream.random::<f64>();
         }
         let steady = regime.share == 0.0 || regime.share == 1.0;
         let until = if steady { Time::NEVER } else { now + median.scaled(factor) };
-        let nodes = if self.up { all } else { fitted.left(all, stream) };
+        let nodes = select_unpredictable(self.up, all, fitted.left(all, stream));
         let spared = fitted.kept_losses < 1.0 && !self.scaling.random_bool(fitted.kept_losses);
         (if spared { all } else { nodes }, until.min(self.stretch_until))
     }
 
+    #[inline(never)]
     fn next_stretch(&mut self, now: Time) {
         let stretches = &self.fitted.stretches;
         let position = if now >= self.jump {
@@ -185,4 +198,11 @@ impl<'a> FittedSpells<'a> {
             _ => (now + (stretches[self.stretch].end - position)).min(self.jump),
         };
     }
+}
+
+/// Single precision is ample for a spell's length, and `exp2f` is the fastest of its kind.
+#[inline(always)]
+fn lognormal(sigma: f64, stream: &mut Stream) -> f64 {
+    let normal: f64 = StandardNormal.sample(stream);
+    libm::exp2f((LOG2_E * sigma * normal) as f32).into()
 }

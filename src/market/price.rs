@@ -168,13 +168,24 @@ pub struct PricePath<'a> {
     swing: f64,
     /// The share of a swing that a tick keeps.
     kept: f64,
+    /// The tick that was last asked for: its start, its end and its price.
+    last: (Time, Time, f64),
 }
 
 impl<'a> PricePath<'a> {
     pub fn new(price: &'a Price, stream: Stream) -> Self {
         let (tick, offset, drawn) = (Time::NEVER, Time::ZERO, Vec::new());
-        let mut path =
-            Self { price, stream, tick, offset, drawn, level: 0.0, swing: 0.0, kept: 0.0 };
+        let mut path = Self {
+            price,
+            stream,
+            tick,
+            offset,
+            drawn,
+            level: 0.0,
+            swing: 0.0,
+            kept: 0.0,
+            last: Default::default(),
+        };
         match *price {
             Price::Constant(_) => {}
             Price::Reverting {
@@ -202,7 +213,15 @@ impl<'a> PricePath<'a> {
     }
 
     /// The price at `time`, and when it next changes.
+    #[inline]
     fn at(&mut self, time: Time) -> (f64, Time) {
+        if !(self.last.0..self.last.1).contains(&time) {
+            self.enter_tick(time);
+        }
+        (self.last.2, self.last.1)
+    }
+
+    fn enter_tick(&mut self, time: Time) {
         let index = (time + self.offset).whole(self.tick);
         let price = match self.price {
             Price::Constant(price) => *price,
@@ -218,7 +237,8 @@ impl<'a> PricePath<'a> {
                 history.usd_per_node_hour[index as usize % history.usd_per_node_hour.len()]
             }
         };
-        (price, self.tick * (index + 1) - self.offset)
+        let [from, until] = [index, index + 1].map(|index| self.tick * index - self.offset);
+        self.last = (from, until, price);
     }
 
     /// The mean price from one moment to another.

@@ -2,12 +2,14 @@
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
+use smallvec::SmallVec;
 
-use super::capacity::Capacity;
+use super::capacity::{Capacity, Zone};
 use super::course::Course;
 use super::price::{Price, PricePath};
+use super::profile::MAX_ZONES;
 use super::spells::Spells;
-use crate::luck::{Cause, Luck};
+use crate::luck::{Cause, Luck, Stream};
 use crate::units::Time;
 
 /// A trial with this many events is given up, and counts as unfinished.
@@ -28,52 +30,63 @@ pub struct Spot {
 pub struct Supply<'a> {
     pub spot: &'a Spot,
     pub prices: PricePath<'a>,
-    /// Each zone's index in the capacity, and its course.
-    zones: Vec<(usize, Course<'a>)>,
+    /// Each zone's index in the capacity.
+    order: SmallVec<[u8; MAX_ZONES]>,
+    /// Those of the first zones, as far as any was asked about.
+    courses: Vec<Course<'a>>,
+    luck: Luck,
+    choice: Stream,
+    horizon: Time,
 }
 
 impl<'a> Supply<'a> {
-    pub fn new(spot: &'a Spot, capacity_luck: Luck, price_luck: Luck, horizon: Time) -> Self {
-        let (capacity, luck, pool) = (&spot.capacity, capacity_luck, spot.pool);
-        let mut choice = luck.stream(pool.numbered(1));
-        let prices = PricePath::new(&spot.price, price_luck.stream(pool.numbered(2)));
-        let course = |(index, zone): (usize, &'a super::Zone)| {
-            let (clock, own) = match capacity.correlation {
-                None => (pool, pool.numbered(100 + index as u64)),
-                Some(share) if index == 0 || choice.random_bool(share) => {
-                    (pool, pool.numbered(100))
-                }
-                Some(_) => (pool.numbered(200 + index as u64), pool.numbered(100 + index as u64)),
-            };
-            let spells = Spells::new(&zone.process, capacity.nodes, luck, clock, own);
-            let course = Course::new(spells, horizon);
-            match spot.max_price {
-                Some(max_price) => (index, course.capped(prices.clone(), max_price)),
-                None => (index, course),
-            }
-        };
-        let mut zones: Vec<_> = capacity.zones.iter().enumerate().map(course).collect();
-        if capacity.correlation.is_none() {
-            zones.shuffle(&mut choice);
+    pub fn new(spot: &'a Spot, luck: Luck, price_luck: Luck, horizon: Time) -> Self {
+        let mut choice = luck.stream(spot.pool.numbered(1));
+        let prices = PricePath::new(&spot.price, price_luck.stream(spot.pool.numbered(2)));
+        let mut order: SmallVec<_> = (0..spot.capacity.zones.len() as u8).collect();
+        if spot.capacity.correlation.is_none() {
+            order.shuffle(&mut choice);
         }
-        Self { spot, prices, zones }
+        Self { spot, prices, order, courses: Vec::new(), luck, choice, horizon }
     }
 
     pub fn zone_count(&self) -> usize {
-        self.zones.len()
+        self.order.len()
     }
 
-    pub fn zone(&self, zone: usize) -> &'a super::Zone {
-        &self.spot.capacity.zones[self.zones[zone].0]
+    pub fn zone(&self, zone: usize) -> &'a Zone {
+        &self.spot.capacity.zones[usize::from(self.order[zone])]
     }
 
     #[inline(always)]
     pub fn course(&mut self, zone: usize) -> &mut Course<'a> {
-        &mut self.zones[zone].1
+        while self.courses.len() <= zone {
+            self.add_course();
+        }
+        &mut self.courses[zone]
+    }
+
+    #[cold]
+    fn add_course(&mut self) {
+        let (Spot { pool, capacity, .. }, zone) = (self.spot, self.courses.len());
+        let index = u64::from(self.order[zone]);
+        let (clock, own) = match capacity.correlation {
+            None => (*pool, pool.numbered(100 + index)),
+            Some(share) if index == 0 || self.choice.random_bool(share) => {
+                (*pool, pool.numbered(100))
+            }
+            Some(_) => (pool.numbered(200 + index), pool.numbered(100 + index)),
+        };
+        let spells = Spells::new(&self.zone(zone).process, capacity.nodes, self.luck, clock, own);
+        let course = Course::new(spells, self.horizon);
+        self.courses.push(match self.spot.max_price {
+            Some(max_price) => course.capped(self.prices.clone(), max_price),
+            None => course,
+        });
     }
 
     /// The changes of capacity and price that were drawn so far.
     pub fn events(&self) -> u32 {
-        self.zones.iter().map(|(_, course)| course.events).sum()
+        self.courses.iter().map(|course| course.events).sum()
     }
 }

@@ -145,10 +145,7 @@ fn spending(ran: &[(&Forecast, &RunSummary)]) -> String {
             .iter()
             .filter(|(_, usd)| usd.abs() > LEAST_CHARGE * run.cost_usd.mean);
         let charges: Vec<_> = charges
-            .map(|(charge, usd)| {
-                let sign = if *usd < 0.0 { "-" } else { "" };
-                format!("{} {sign}{}", charge.title().to_lowercase(), dollars(usd.abs()))
-            })
+            .map(|(charge, usd)| format!("{} {}", charge.title().to_lowercase(), dollars(*usd)))
             .collect();
         notes.extend(
             (!charges.is_empty()).then(|| {

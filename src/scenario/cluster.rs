@@ -120,8 +120,8 @@ impl ClusterSpec {
         }
         let network = &mut topology.network;
         network.kind = self.network.unwrap_or(network.kind);
-        let rate = self.network_gbps_per_node.unwrap_or(network.gbps_per_node).0;
-        network.gbps_per_node = Gbps(within("cluster.network_gbps_per_node", rate, 0.01..=1e6)?);
+        let rate = self.network_gbps_per_node.unwrap_or(network.gbps_per_node);
+        network.gbps_per_node = rate.checked("cluster.network_gbps_per_node")?;
         let oversubscription = self.oversubscription.unwrap_or(network.oversubscription);
         network.oversubscription =
             within("cluster.oversubscription", oversubscription, 1.0..=1000.0)?;

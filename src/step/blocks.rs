@@ -3,24 +3,20 @@
 use std::ops::Range;
 
 use enum_map::EnumMap;
-use rustc_hash::FxHashMap;
 
 use super::breakdown::{Activity, Breakdown};
 use super::expansion::{ByGroup, Expansion, Size};
 use super::kernels::Kernels;
 use super::layer::LayerTimer;
-use super::layout::{Layout, Offload, Recompute};
+use super::layout::{Layout, Offload};
+use super::memo::Memo;
 use super::memory::Memory;
-use super::ranks::{Context, DataGroup, Folding, Ranks};
+use super::ranks::{Context, Folding, Ranks};
 use super::schedule::{self, Direction};
 use super::{Step, Training, pipeline};
 use crate::constants::Constant;
-use crate::hardware::Conditions;
-use crate::network::{Collective, Placement, Transfer};
-use crate::workload::{Axis, Split};
+use crate::network::{Collective, Transfer};
 
-/// A stage's gradients are reduced in about this many buckets, as their layers finish.
-const BUCKETS_PER_STAGE: u32 = 16;
 /// Assumption: parameters a second that one rank's share of the host's cores can update.
 const HOST_UPDATE_RATE: f64 = 1e9;
 
@@ -28,6 +24,13 @@ const HOST_UPDATE_RATE: f64 = 1e9;
 #[derive(Debug, Clone, Default)]
 pub struct Block {
     pub passes: EnumMap<Direction, Breakdown>,
+}
+
+impl Block {
+    /// Both passes together.
+    pub fn seconds(&self) -> f64 {
+        self.passes.values().map(Breakdown::total).sum()
+    }
 }
 
 /// The data-parallel traffic that a chunk needs once a step: weights before its first forward
@@ -92,6 +95,22 @@ impl<'a> Blocks<'a> {
         Self { training, layout: *layout, ranks, stages, embedding_sync_s }
     }
 
+    /// The seconds of layers, with their collectives, that one micro-batch takes through the whole
+    /// model. None unless that is the same wherever they run.
+    pub fn layers_s(
+        training: &Training,
+        layout: &Layout,
+        expansion: &Expansion,
+        memo: &mut Memo,
+    ) -> Option<f64> {
+        let (ranks, context) = Ranks::regular(training, layout)?;
+        let fabric = ranks.fabric(context.conditions);
+        let layers =
+            memo.layers(&LayerTimer { training, layout, fabric, context: &context }, expansion);
+        let runs = expansion.order.chunk_by(|a, b| a == b);
+        Some(runs.map(|run| layers[run[0]].seconds() * run.len() as f64).sum())
+    }
+
     pub fn step(&self, memory: Memory) -> Step {
         let ranks_simulated = self.ranks.columns.len() as u32 * self.layout.pp;
         Step { layout: self.layout, breakdown: pipeline::simulate(self), memory, ranks_simulated }
@@ -100,7 +119,6 @@ impl<'a> Blocks<'a> {
     /// A time that the step cannot beat: some stage must be reached, do all its work, and be left.
     pub fn lower_bound_s(&self, micro_batches: u32) -> f64 {
         let (layout, micro_batches) = (&self.layout, f64::from(micro_batches));
-        let both = |block: &Block| block.passes.values().map(Breakdown::total).sum::<f64>();
         let alone = |transfer: &Transfer| self.ranks.least_seconds(transfer);
         let last_sync = |stage: &Stage, direction| {
             let exposed = stage
@@ -126,41 +144,16 @@ impl<'a> Blocks<'a> {
                 let blocks = &stage.blocks[column.team];
                 way_in_and_out += back;
                 longest = longest.max(
-                    way_in_and_out + blocked + micro_batches * blocks.iter().map(both).sum::<f64>(),
+                    way_in_and_out
+                        + blocked
+                        + micro_batches * blocks.iter().map(Block::seconds).sum::<f64>(),
                 );
-                way_in_and_out += both(&blocks[0]) + onward;
+                way_in_and_out += blocks[0].seconds() + onward;
             }
         }
         let updates = self.stages.iter().flat_map(|stage| &stage.updates).map(Breakdown::total);
         longest + ends_s + self.embedding_sync_s + updates.fold(0.0, f64::max)
     }
-}
-
-/// Results that hold for every layout of one job and request, so that a search finds each once.
-#[derive(Default)]
-pub struct Memo {
-    /// Each distinct layer's passes.
-    layers: FxHashMap<LayerKey, Vec<Block>>,
-    syncs: FxHashMap<SyncKey, EnumMap<Direction, Sync>>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct LayerKey {
-    split: Split,
-    recompute: Recompute,
-    conditions: Conditions,
-    axes: EnumMap<Axis, Placement>,
-    /// The ZeRO stage and its groups, where they act within a layer.
-    sharding: Option<(u8, [DataGroup; 2])>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct SyncKey {
-    groups: [DataGroup; 2],
-    degraded: bool,
-    zero: [u8; 2],
-    buckets: u32,
-    size: [u64; 4],
 }
 
 struct Builder<'a> {
@@ -202,7 +195,7 @@ impl<'a> Builder<'a> {
             syncs: chunks
                 .iter()
                 .zip(&sizes)
-                .map(|(layers, size)| self.syncs(&first, size, layers.len()))
+                .map(|(layers, size)| self.memo.syncs(&first, size, layers.len()))
                 .collect(),
             blocks: contexts.iter().map(|context| self.blocks(context, &chunks)).collect(),
         }
@@ -216,60 +209,10 @@ impl<'a> Builder<'a> {
         LayerTimer { training: self.training, layout: self.layout, fabric, context }
     }
 
-    fn syncs(
-        &mut self,
-        timer: &LayerTimer,
-        size: &Size,
-        layers: usize,
-    ) -> EnumMap<Direction, Sync> {
-        let (layout, context) = (self.layout, timer.context);
-        let buckets = (BUCKETS_PER_STAGE / layout.vpp).clamp(1, layers.max(1) as u32);
-        let Size { weight_bytes, trained, .. } = size;
-        let key = SyncKey {
-            groups: [context.dense, context.expert],
-            degraded: context.conditions.degraded,
-            zero: [layout.zero, layout.layerwise_zero()],
-            buckets,
-            size: [weight_bytes.dense, weight_bytes.expert, trained.dense, trained.expert]
-                .map(f64::to_bits),
-        };
-        let both = || EnumMap::from_fn(|direction| sync(timer, size, direction, buckets));
-        self.memo.syncs.entry(key).or_insert_with(both).clone()
-    }
-
     /// One team's block for each of these runs of layers.
     fn blocks(&mut self, context: &Context, chunks: &[Range<usize>]) -> Vec<Block> {
         let (layout, expansion, timer) = (self.layout, self.expansion, self.timer(context));
-        let key = LayerKey {
-            split: layout.split(),
-            recompute: layout.recompute,
-            conditions: context.conditions,
-            axes: context.axes,
-            sharding: (layout.layerwise_zero() >= 2)
-                .then_some((layout.zero, [context.dense, context.expert])),
-        };
-        let on_slowest_gpu = |layer: usize, direction| {
-            let on = |part: usize| {
-                timer.time(
-                    part,
-                    &expansion.programs[part][layer][direction],
-                    &expansion.sizes[layer],
-                    direction,
-                )
-            };
-            context
-                .conditions
-                .parts()
-                .map(on)
-                .max_by(|a, b| a.total().total_cmp(&b.total()))
-                .unwrap_or_default()
-        };
-        let layers = self.memo.layers.entry(key).or_insert_with(|| {
-            let passes = |layer| Block {
-                passes: EnumMap::from_fn(|direction| on_slowest_gpu(layer, direction)),
-            };
-            (0..expansion.sizes.len()).map(passes).collect()
-        });
+        let layers = self.memo.layers(&timer, expansion);
         let values = self.training.values();
         let block = |chunk: &Range<usize>| {
             let mut block = Block::default();
@@ -291,7 +234,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-fn sync(timer: &LayerTimer, size: &Size, direction: Direction, buckets: u32) -> Sync {
+pub(super) fn sync(timer: &LayerTimer, size: &Size, direction: Direction, buckets: u32) -> Sync {
     let (workload, layout) = (&timer.training.workload, timer.layout);
     let gradients = size.trained.scaled(workload.stack.gradient_bytes);
     let shards = ByGroup {

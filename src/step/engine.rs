@@ -3,6 +3,8 @@
 //! A task without a flow ends a known time after its last predecessor, so it needs no event.
 //! Only the starts and ends of flows, which change each other's rates, pass through the queue.
 
+use std::mem::replace;
+
 use smallvec::SmallVec;
 
 use crate::network::{Demand, FairShare};
@@ -95,7 +97,7 @@ impl Graph {
 
     pub fn order(&mut self, before: TaskId, after: TaskId) {
         let edge = self.edges.len() as u32;
-        let next = std::mem::replace(&mut self.tasks[before as usize].first_edge, edge);
+        let next = replace(&mut self.tasks[before as usize].first_edge, edge);
         self.edges.push((after, next));
         self.tasks[after as usize].waiting_for += 1;
     }
@@ -107,32 +109,46 @@ impl Graph {
         let mut run = Run {
             ready: ready.collect(),
             users: vec![SmallVec::new(); self.links],
+            is_seen: vec![false; self.links],
             graph: self,
             ..Run::default()
         };
         run.release();
         while let Some((now, event)) = run.queue.pop() {
-            match event {
-                Event::FlowStarted(task) => run.start_flow(task, now),
-                Event::FlowEnded { slot, task } => run.end_flow(slot, task, now),
+            match event.parts() {
+                (Event::START, task) => run.start_flow(task, now),
+                (slot, task) => run.end_flow(slot, task, now),
+            }
+            // Equal ranks start and end together, so rates are set once for each moment.
+            if !run.changed.is_empty() && run.queue.soonest() != Some(now) {
+                run.share(now);
             }
         }
         Timeline(run.graph.tasks)
     }
 }
 
-/// Ends come first, so that back-to-back flows never see each other.
+/// The end of a task's flow in some slot, or its start. One word is quick to compare.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    FlowEnded { slot: u32, task: TaskId },
-    FlowStarted(TaskId),
+struct Event(u64);
+
+impl Event {
+    /// In place of a slot. It sorts after all ends, so that back-to-back flows never meet.
+    const START: u32 = u32::MAX;
+
+    fn new(slot: u32, task: TaskId) -> Self {
+        Self(u64::from(slot) << 32 | u64::from(task))
+    }
+
+    fn parts(&self) -> (u32, TaskId) {
+        ((self.0 >> 32) as u32, self.0 as u32)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
 struct Flow {
     task: TaskId,
     route: u32,
-
     rate: f64,
     /// An end event for another time is stale.
     ends: Time,
@@ -148,6 +164,9 @@ struct Run {
     free_slots: Vec<u32>,
     /// The flows on each link.
     users: Vec<SmallVec<[u32; 4]>>,
+    /// Links whose users have changed since rates were set, and those that were looked at for that.
+    changed: Vec<u32>,
+    is_seen: Vec<bool>,
     affected: Vec<u32>,
     solver: FairShare,
 }
@@ -157,7 +176,7 @@ impl Run {
         while let Some(id) = self.ready.pop() {
             let task = &self.graph.tasks[id as usize];
             match task.job.flow {
-                Some(_) => self.queue.push(task.start, Event::FlowStarted(id)),
+                Some(_) => self.queue.push(task.start, Event::new(Event::START, id)),
                 None => self.finish(id, task.start),
             }
         }
@@ -192,15 +211,11 @@ impl Run {
             self.flows.len() as u32 - 1
         });
         self.flows[slot as usize] = flow;
-        self.queue.push(flow.ends, Event::FlowEnded { slot, task });
-        let mut shared = false;
+        self.queue.push(flow.ends, Event::new(slot, task));
         for demand in &self.graph.routes[route as usize] {
             let users = &mut self.users[demand.resource as usize];
-            shared |= !users.is_empty();
+            self.changed.extend((!users.is_empty()).then_some(demand.resource));
             users.push(slot);
-        }
-        if shared {
-            self.share(route, now);
         }
     }
 
@@ -210,35 +225,35 @@ impl Run {
             return;
         }
         flow.task = NONE;
-        let (route, mut shared) = (flow.route, false);
-        for demand in &self.graph.routes[route as usize] {
+        for demand in &self.graph.routes[flow.route as usize] {
             let users = &mut self.users[demand.resource as usize];
             users.retain(|user| *user != slot);
-            shared |= !users.is_empty();
+            self.changed.extend((!users.is_empty()).then_some(demand.resource));
         }
         self.free_slots.push(slot);
-        if shared {
-            self.share(route, now);
-        }
         self.finish(task, now);
         self.release();
     }
 
-    /// Sets the rates of all flows that are tied to `route` through shared links.
-    fn share(&mut self, mut route: u32, now: Time) {
-        let Self { graph, flows, users, affected, solver, queue, .. } = self;
+    /// Sets the rates of all flows that are tied to a changed link.
+    fn share(&mut self, now: Time) {
+        let Self { graph, flows, users, changed, is_seen, affected, solver, queue, .. } = self;
         affected.clear();
-        for next in 0.. {
-            let neighbours =
-                graph.routes[route as usize].iter().flat_map(|d| &users[d.resource as usize]);
-            for &slot in neighbours {
-                if !std::mem::replace(&mut flows[slot as usize].visited, true) {
+        let mut next = 0;
+        while let Some(&link) = changed.get(next) {
+            next += 1;
+            if replace(&mut is_seen[link as usize], true) {
+                continue;
+            }
+            for &slot in &users[link as usize] {
+                if !replace(&mut flows[slot as usize].visited, true) {
                     affected.push(slot);
+                    let route = &graph.routes[flows[slot as usize].route as usize];
+                    changed.extend(route.iter().map(|demand| demand.resource));
                 }
             }
-            let Some(&slot) = affected.get(next) else { break };
-            route = flows[slot as usize].route;
         }
+        changed.drain(..).for_each(|link| is_seen[link as usize] = false);
         let demands =
             |user: usize| &graph.routes[flows[affected[user] as usize].route as usize][..];
         for (&slot, &rate) in affected.iter().zip(solver.solve(affected.len(), demands)) {
@@ -247,7 +262,7 @@ impl Run {
             if rate != flow.rate {
                 flow.ends = now + (flow.ends - now).scaled(flow.rate / rate);
                 flow.rate = rate;
-                queue.push(flow.ends, Event::FlowEnded { slot, task: flow.task });
+                queue.push(flow.ends, Event::new(slot, flow.task));
             }
         }
     }

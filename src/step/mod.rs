@@ -11,12 +11,14 @@ mod expansion;
 mod kernels;
 mod layer;
 mod layout;
+mod memo;
 mod memory;
 mod pipeline;
 mod ranks;
 mod remedy;
 mod schedule;
 mod search;
+mod space;
 
 pub use breakdown::{Activity, Breakdown};
 pub use layout::{Layout, LayoutRequest, Offload, Recompute, Schedule};
@@ -25,10 +27,12 @@ pub use pipeline::Span;
 pub use ranks::Folding;
 pub use remedy::why_it_does_not_fit;
 pub use schedule::chunk_ranges;
-pub use search::{candidates, search};
+pub use search::search;
+pub use space::candidates;
 
-use blocks::{Blocks, Memo};
+use blocks::Blocks;
 use expansion::Expansion;
+use memo::Memo;
 
 use crate::constants::{Constants, Values};
 use crate::error::{Error, Result};

@@ -74,15 +74,21 @@ pub struct Ranks<'a> {
 }
 
 impl<'a> Ranks<'a> {
+    fn empty(training: &'a Training, layout: &Layout) -> Self {
+        let (columns, teams) = (Vec::new(), Vec::new());
+        Self { training, layout: *layout, columns, teams, data_groups: 1, common: None }
+    }
+
+    /// The ranks of a job whose stages and replicas are all alike, with their one context.
+    pub fn regular(training: &'a Training, layout: &Layout) -> Option<(Self, Context)> {
+        let ranks = Self::empty(training, layout)
+            .is_regular()
+            .then(|| Self::new(training, layout, Folding::EqualRanks))?;
+        ranks.common.map(|context| (ranks, context))
+    }
+
     pub fn new(training: &'a Training, layout: &Layout, folding: Folding) -> Self {
-        let mut ranks = Self {
-            training,
-            layout: *layout,
-            columns: Vec::new(),
-            teams: Vec::new(),
-            data_groups: 1,
-            common: None,
-        };
+        let mut ranks = Self::empty(training, layout);
         let classes = (folding == Folding::EqualRanks).then(|| ranks.distinct_replicas()).flatten();
         let places = classes.unwrap_or_else(|| {
             ranks.data_groups = layout.tp as usize;

@@ -167,6 +167,14 @@ impl Study {
         };
         if let Some(time) = measured {
             let time = within("step.time", time, Time::from_secs(1e-6)..=Time::from_hours(1000.0))?;
+            let mfu = training.mfu(time.secs());
+            if mfu > 1.0 {
+                candidate.forecast.assumptions.caution(format!(
+                    "A step of {time} would need {:.0}% of the GPUs' peak arithmetic; check that the \
+                     batch and the sequence length are yours.",
+                    100.0 * mfu
+                ));
+            }
             candidate.forecast.step = Some(StepSummary::measured(&training, time.secs()));
             return Ok(());
         }

@@ -53,6 +53,12 @@ impl Comparison {
         Ok(self.candidates()?.into_iter().map(|point| point.draft).collect())
     }
 
+    /// The same for a question that ignores the market.
+    #[must_use]
+    pub fn without_markets(self) -> Self {
+        Self { providers: Vec::new(), tiers: Vec::new(), ..self }
+    }
+
     /// The one draft, for a `user` such as `run` that takes no more.
     pub fn only(&self, user: &str) -> Result<Draft> {
         self.refuse_day_value(user)?;

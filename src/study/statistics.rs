@@ -61,14 +61,22 @@ impl Sample {
 
 impl Distribution {
     /// From each trial's value and whether it finished.
-    pub fn of(values: impl ExactSizeIterator<Item = (f64, bool)> + Clone) -> Self {
-        let all = || values.clone().map(|(value, _)| value);
-        let sample = Sample::new(values.clone());
-        let sd = if sample.trials > 1 { all().std_dev() } else { 0.0 };
+    pub fn of(values: impl Iterator<Item = (f64, bool)>) -> Self {
+        let values: Vec<_> = values.collect();
+        Self::of_sample(&values, &Sample::new(values.iter().copied()))
+    }
+
+    /// The same, where the values have been ranked already.
+    pub(super) fn of_sample(values: &[(f64, bool)], sample: &Sample) -> Self {
+        // Sums about the first value keep their digits, and need no division for each trial.
+        let (first, count) = (values.first().map_or(f64::NAN, |it| it.0), values.len() as f64);
+        let mean = first + values.iter().map(|(value, _)| value - first).sum::<f64>() / count;
+        let squares: f64 = values.iter().map(|(value, _)| (value - mean).powi(2)).sum();
+        let sd = (squares / (count - 1.0).max(1.0)).sqrt();
         let [p5, p50, p95, p99] = [0.05, 0.5, 0.95, 0.99]
             .map(|share| (sample.quantile(share), sample.quantile_se(share)));
         Self {
-            mean: all().mean(),
+            mean,
             sd,
             p5: p5.0,
             p50: p50.0,

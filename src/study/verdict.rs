@@ -80,7 +80,7 @@ struct Contest<'a> {
     ranked: Vec<Rival<'a>>,
     /// The share of trials in which no rival beats the first.
     unbeaten: f64,
-    /// The share in which the second does not.
+    /// Of those in which either finishes, the share in which the second does not.
     ahead: f64,
     /// Whether the first two are equal in every trial.
     tied: bool,
@@ -96,18 +96,19 @@ impl<'a> Contest<'a> {
         // A candidate may have been given fewer trials. One that never finishes loses the rest too.
         let finishing = ranked.iter().filter(|rival| rival.run.p_finished > 0.0);
         let count = finishing.map(|rival| rival.result.trials.len()).min().unwrap_or(0);
-        let (mut unbeaten, mut ahead, mut tied) = (0, 0, ranked.len() > 1);
+        let (mut unbeaten, mut ahead, mut decided, mut tied) = (0, 0, 0, ranked.len() > 1);
         for trial in 0..count {
             let own = value(&ranked[0], trial);
             let mut others = ranked[1..].iter().map(|other| value(other, trial));
             let second = others.next().unwrap_or(f64::INFINITY);
             let leads = own.is_finite() && own <= second;
             ahead += usize::from(leads);
+            decided += usize::from(own.min(second).is_finite());
             unbeaten += usize::from(leads && others.all(|other| own <= other));
             tied &= own == second;
         }
-        let share = |trials: usize| trials as f64 / count.max(1) as f64;
-        Self { unbeaten: share(unbeaten), ahead: share(ahead), tied, ranked }
+        let share = |trials: usize, of: usize| trials as f64 / of.max(1) as f64;
+        Self { unbeaten: share(unbeaten, count), ahead: share(ahead, decided), tied, ranked }
     }
 
     /// `A is cheaper in 80% of trials, by 15% ($120) on average`, and its variants.

@@ -12,7 +12,11 @@ pub fn figure(value: f64) -> String {
 
 /// With cents only below $100.
 pub fn dollars(value: f64) -> String {
-    if value < 100.0 { format!("${value:.2}") } else { format!("${}", figure(value)) }
+    match value {
+        ..=-0.005 => format!("-{}", dollars(-value)),
+        ..100.0 => format!("${:.2}", value.abs()),
+        _ => format!("${}", figure(value)),
+    }
 }
 
 /// A share near an end is not rounded onto it.

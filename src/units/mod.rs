@@ -6,7 +6,7 @@ mod time;
 pub use count::Count;
 pub use time::{Time, TimeOrAuto};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, within};
 
 /// Bytes in a gibibyte.
 pub const GIB: f64 = (1u64 << 30) as f64;
@@ -64,6 +64,13 @@ pub fn dollars<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<f64>
 /// A network rate in gigabits a second: a bare number, `400Gb/s`, `3.2Tb/s` or `50GB/s`.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, serde::Serialize, schemars::JsonSchema)]
 pub struct Gbps(#[schemars(with = "NumberOrText")] pub f64);
+
+impl Gbps {
+    /// The rate, unless no network has it.
+    pub(crate) fn checked(self, key: &str) -> Result<Self> {
+        within(key, self.0, 0.01..=1e6).map(Self)
+    }
+}
 
 /// How a schema describes a quantity whose unit is optional.
 #[derive(schemars::JsonSchema)]

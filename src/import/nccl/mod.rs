@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use self::output::{Row, Test, network, tests};
-use super::{file_name, gpu_name, network_rate};
+use super::{file_name, gpu_name};
 use crate::error::{Error, Result, within};
 use crate::files::{self, Document};
 use crate::hardware::{MAX_GPUS, NetworkKind, NvlinkKind, Topology};
@@ -147,8 +147,7 @@ impl Test {
             Some(NvlinkKind::Mesh) => "nvlink".into(),
             _ => format!("pcie{}", gpu.pcie_generation),
         };
-        let rate =
-            hints.network_gbps_per_node.map(|rate| network_rate("network_gbps_per_node", rate));
+        let rate = hints.network_gbps_per_node.map(|rate| rate.checked("network_gbps_per_node"));
         let (network, network_gbps_per_node) = match gpus == gpus_per_node {
             true => (Some("none"), Some(0.0)),
             false => (network.map(NetworkKind::name), rate.transpose()?.map(|rate| rate.0)),

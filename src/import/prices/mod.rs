@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::{file_name, gpu_name, network_rate};
+use super::{file_name, gpu_name};
 use crate::catalog;
 use crate::error::{Error, Result, within};
 use crate::files::{self, Row};
@@ -142,7 +142,7 @@ pub fn prices(name: &str, text: &str, hints: &PriceHints) -> Result<Prices> {
         }
     };
     let rate = hints.network_gbps_per_node;
-    rate.map(|rate| network_rate("network_gbps_per_node", rate)).transpose()?;
+    rate.map(|rate| rate.checked("network_gbps_per_node")).transpose()?;
     let mut offers = std::mem::take(&mut found.offers);
     for offer in &mut offers {
         let same = provider

@@ -7,7 +7,7 @@ use super::{Basis, Found, PriceHints, price};
 use crate::error::{Error, Result, within};
 use crate::files::{Row, Start, Table};
 use crate::hardware::{NetworkKind, Topology};
-use crate::import::{gpu_name, median, network_rate, rounded};
+use crate::import::{gpu_name, median, rounded};
 use crate::market::{Offer, Provider, Tier};
 use crate::names;
 use crate::units::{Gbps, split_number};
@@ -262,7 +262,7 @@ fn network(row: &Row) -> Result<(Option<NetworkKind>, Option<Gbps>)> {
         .or_else(|_| Ok::<_, Error>(row.parse::<Gbps>("network_gbps")?.map(|rate| rate.0)))?;
     let rate = rate
         .filter(|rate| *rate != 0.0)
-        .map(|rate| network_rate("network_gbps", Gbps(rate)))
+        .map(|rate| Gbps(rate).checked("network_gbps"))
         .transpose()?;
     Ok((row.text("network").map(kind).transpose()?.flatten(), rate))
 }

@@ -116,9 +116,7 @@ impl Cell {
     }
 
     pub fn dollars(value: impl Into<Option<f64>>) -> Self {
-        Self::number(value, |usd| {
-            format!("{}{}", if usd < 0.0 { "-" } else { "" }, text::dollars(usd.abs()))
-        })
+        Self::number(value, text::dollars)
     }
 
     /// A share of trials, which cannot show certainty.

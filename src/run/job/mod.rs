@@ -1,9 +1,13 @@
 //! One job from submission to its last checkpoint, by the rules of a run.
 
 mod attempt;
+mod leeway;
 mod rent;
 
+use std::cell::OnceCell;
+
 use attempt::End;
+use leeway::OnFirm;
 
 use super::failures::Hazards;
 use super::lease::{Lease, Order, Shortage};
@@ -14,9 +18,6 @@ use super::{Fortune, Run};
 use crate::luck::Luck;
 use crate::market::{Billing, MAX_EVENTS, Supply};
 use crate::units::Time;
-
-/// The deadline policy keeps this many standard deviations of lost time in hand for failures.
-const RESERVE_SDS: f64 = 3.0;
 
 /// It owns what it reads in each attempt, so that all of that lies in one stack frame.
 pub(super) struct Job<'a> {
@@ -47,6 +48,7 @@ pub(super) struct Job<'a> {
     has_billing_rules: bool,
     /// When each failed node is back, in order.
     returns: Vec<Time>,
+    on_firm: OnceCell<Box<OnFirm>>,
     ledger: Ledger,
 }
 
@@ -97,6 +99,7 @@ impl<'a> Job<'a> {
             hazards: Hazards::new(&run.failures, run.nodes(), luck),
             has_billing_rules: run.tariff.billing != Billing::default(),
             returns: Vec::new(),
+            on_firm: OnceCell::new(),
             ledger,
         }
     }
@@ -197,28 +200,6 @@ impl<'a> Job<'a> {
     /// What a change of size costs.
     pub fn settling_time(&self) -> Time {
         self.run.restart + self.rhythm.wind_down()
-    }
-
-    /// The last moment at which to start on spot, and at which to leave a lease that starts now,
-    /// such that firm nodes can end the job by `deadline` whenever a preemption comes.
-    #[inline(never)]
-    pub fn leeway(&self, deadline: Time) -> (Time, Time) {
-        let (run, spot) = (self.run, &self.rhythm);
-        let firm = rhythm(run, self.step, (0, false));
-        let work = firm.remaining(self.safe);
-        let (mean, variance) =
-            run.failures.losses(run.nodes(), run.restart, run.saving_on_firm.interval);
-        let reserve = mean * work.secs() + RESERVE_SDS * (variance * work.secs()).sqrt();
-        let at_risk = spot.exposure() + firm.pause + run.notice.unwrap_or(Time::ZERO) + run.restart;
-        let last_start = deadline - (self.start + work + Time::from_secs(reserve) + at_risk);
-        // On spot the job saves more often, so it falls behind even while it runs.
-        let lag = 1.0 - firm.pace() / spot.pace();
-        let leave = if lag > 0.0 {
-            self.now + (last_start - self.now).scaled(1.0 / lag)
-        } else {
-            Time::NEVER
-        };
-        (last_start, leave)
     }
 }
 

@@ -16,9 +16,7 @@ impl Events<'_> {
         let teams = (0..).zip(&blocks.stages).flat_map(|(stage, costs)| {
             (0..).zip(&costs.blocks).map(move |(team, chunks)| (stage, team, chunks))
         });
-        let work = |chunks: &[Block]| {
-            chunks.iter().flat_map(|b| b.passes.values()).map(Breakdown::total).sum::<f64>()
-        };
+        let work = |chunks: &[Block]| chunks.iter().map(Block::seconds).sum::<f64>();
         let mut step = Breakdown::default();
         let Some((stage, team, chunks)) = teams.max_by(|a, b| work(a.2).total_cmp(&work(b.2)))
         else {

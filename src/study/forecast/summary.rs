@@ -61,10 +61,14 @@ pub struct RunSummary {
 impl RunSummary {
     pub(in crate::study) fn of(trials: &[Trial], model: &Model, goal: &GoalSpec) -> Self {
         let over = |value: fn(&Trial) -> f64| {
-            let values: Vec<_> =
-                trials.iter().map(|trial| (value(trial), trial.finished)).collect();
-            Distribution::of(values.iter().copied())
+            let values: Vec<_> = trials.iter().map(|it| (value(it), it.finished)).collect();
+            let sample = Sample::new(values.iter().copied());
+            (Distribution::of_sample(&values, &sample), sample)
         };
+        let ((wall_clock_h, preemptions), ((cost_usd, bills), failures)) = rayon::join(
+            || (over(|it| it.wall_clock().hours()).0, over(|it| it.preemptions.into()).0),
+            || (over(Trial::cost_usd), over(|it| it.failures.into()).0),
+        );
         let count = trials.len() as f64;
         let share = |holds: &dyn Fn(&Trial) -> bool| {
             trials.iter().filter(|trial| trial.finished && holds(trial)).count() as f64 / count
@@ -76,17 +80,14 @@ impl RunSummary {
             usd.iter_mut().for_each(|(bucket, sum)| *sum += trial.usd[bucket]);
             charges.iter_mut().for_each(|(charge, sum)| *sum += trial.charges[charge]);
         }
-        let (wall_clock_h, cost_usd) =
-            (over(|trial| trial.wall_clock().hours()), over(Trial::cost_usd));
         let (p_finished, commitment) = (share(&|_| true), model.run.tariff.commitment);
         let start = goal.start_date().ok().flatten();
         let calendar = start.map(|start| Calendar::new(start, goal.elapsed.unwrap_or_default()));
-        let bills = Sample::new(trials.iter().map(|trial| (trial.cost_usd(), trial.finished)));
         Self {
             trials: trials.len(),
             steps: model.run.steps * u64::from(model.run.repeats),
-            preemptions: over(|trial| trial.preemptions.into()),
-            failures: over(|trial| trial.failures.into()),
+            preemptions,
+            failures,
             p_finished,
             p_on_time: goal.time_left().map(|left| share(&|trial| trial.wall_clock() <= left)),
             p_in_budget: goal.money_left().map(|left| share(&|trial| trial.cost_usd() <= left)),

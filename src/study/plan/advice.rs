@@ -59,7 +59,7 @@ fn promise(goal: &Goal, option: &Shown) -> String {
     let chances = chances.map(|(what, share)| Some(format!("{what} in {}", chance(share?))));
     let chances = chances.into_iter().flatten().collect::<Vec<_>>().join(" and ");
     format!(
-        "Expect {} and {}; {} of runs take at most {} and {}.{}",
+        "On average it takes {} and {}; {} of runs take at most {} and {}.{}",
         dollars(estimate.mean_usd),
         duration(run.wall_clock_h.mean),
         percent(goal.confidence),

@@ -19,7 +19,6 @@ use self::trace::TraceFile;
 use crate::error::Result;
 use crate::files::read_text;
 use crate::hardware::NetworkKind;
-use crate::import;
 use crate::units::Gbps;
 
 #[derive(Subcommand)]
@@ -64,5 +63,5 @@ struct NetworkFlags {
 }
 
 fn network_rate(text: &str) -> Result<Gbps> {
-    import::network_rate("Gb/s", text.parse()?)
+    text.parse::<Gbps>()?.checked("Gb/s")
 }
