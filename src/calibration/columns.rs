@@ -13,7 +13,7 @@ const SETTINGS: &str = "model kind layers hidden heads kv_heads head_dim ffn_hid
     network network_gbps_per_node oversubscription p2p tp pp vpp cp ep expert_tp zero shard_group \
     micro_batch recompute schedule sequence_parallel async_tp offload";
 const MEASURED: &str = "step_time_s peak_memory_gib memory_kind fits";
-const LABELS: &str = "family suite source step_time_error memory_error reason";
+const LABELS: &str = "id family suite source note step_time_error memory_error reason";
 
 /// Words by which other tools name a setting that scales the step.
 const FOREIGN_WORDS: [(&str, &[&str]); 3] = [

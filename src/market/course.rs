@@ -17,6 +17,7 @@ pub struct Course<'a> {
     source: Source<'a>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
 enum Source<'a> {
     Capacity(Spells<'a>),
     Capped(Box<Capped<'a>>),

@@ -95,64 +95,9 @@ impl<'a> Blocks<'a> {
         Self { training, layout: *layout, ranks, stages, embedding_sync_s }
     }
 
-    /// The seconds of layers, with their collectives, that one micro-batch takes through the whole
-    /// model. None unless that is the same wherever they run.
-    pub fn layers_s(
-        training: &Training,
-        layout: &Layout,
-        expansion: &Expansion,
-        memo: &mut Memo,
-    ) -> Option<f64> {
-        let (ranks, context) = Ranks::regular(training, layout)?;
-        let fabric = ranks.fabric(context.conditions);
-        let layers =
-            memo.layers(&LayerTimer { training, layout, fabric, context: &context }, expansion);
-        let runs = expansion.order.chunk_by(|a, b| a == b);
-        Some(runs.map(|run| layers[run[0]].seconds() * run.len() as f64).sum())
-    }
-
     pub fn step(&self, memory: Memory) -> Step {
         let ranks_simulated = self.ranks.columns.len() as u32 * self.layout.pp;
         Step { layout: self.layout, breakdown: pipeline::simulate(self), memory, ranks_simulated }
-    }
-
-    /// A time that the step cannot beat: some stage must be reached, do all its work, and be left.
-    pub fn lower_bound_s(&self, micro_batches: u32) -> f64 {
-        let (layout, micro_batches) = (&self.layout, f64::from(micro_batches));
-        let alone = |transfer: &Transfer| self.ranks.least_seconds(transfer);
-        let last_sync = |stage: &Stage, direction| {
-            let exposed = stage
-                .syncs
-                .iter()
-                .fold(Transfer::default(), |sum, sync| sum + sync[direction].exposed);
-            alone(&exposed) + alone(&stage.syncs[0][direction].bucket)
-        };
-        // The first stage starts the step with a gather, and ends it with a reduction.
-        let ends_s = last_sync(&self.stages[0], Direction::Forward)
-            + last_sync(&self.stages[0], Direction::Backward);
-        let mut longest = 0.0_f64;
-        for (index, column) in self.ranks.columns.iter().enumerate() {
-            let mut way_in_and_out = 0.0;
-            for (number, stage) in (0..).zip(&self.stages) {
-                let [onward, back] = stage.sends[index].into_array().map(|send| alone(&send));
-                let (onward, back) = (
-                    if number + 1 < layout.pp { onward } else { 0.0 },
-                    if number > 0 { back } else { 0.0 },
-                );
-                let blocked =
-                    if layout.vpp == 1 { (micro_batches - 1.0) * (onward + back) } else { 0.0 };
-                let blocks = &stage.blocks[column.team];
-                way_in_and_out += back;
-                longest = longest.max(
-                    way_in_and_out
-                        + blocked
-                        + micro_batches * blocks.iter().map(Block::seconds).sum::<f64>(),
-                );
-                way_in_and_out += blocks[0].seconds() + onward;
-            }
-        }
-        let updates = self.stages.iter().flat_map(|stage| &stage.updates).map(Breakdown::total);
-        longest + ends_s + self.embedding_sync_s + updates.fold(0.0, f64::max)
     }
 }
 

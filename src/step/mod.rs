@@ -5,6 +5,7 @@
 //! traffic between ranks. Both simulations run on one [`engine`].
 
 mod blocks;
+mod bounds;
 mod breakdown;
 mod engine;
 mod expansion;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::blocks::Blocks;
+use super::bounds::{layers_s, least_share};
 use super::expansion::Expansion;
 use super::layout::{Layout, LayoutRequest, Recompute};
 use super::memo::Memo;
@@ -42,7 +43,7 @@ pub fn search(training: &Training, request: &LayoutRequest, count: usize) -> Res
         match known {
             Known::Compute => match memory() {
                 memory if memory.fits() => {
-                    let layers_s = Blocks::layers_s(training, layout, &expansion, &mut memo);
+                    let layers_s = layers_s(training, layout, &expansion, &mut memo);
                     let bound = layers_s.map_or(at, |it| key(it * least_share(layout)));
                     queue.push(bound, (Known::Layers, index));
                 }
@@ -52,7 +53,9 @@ pub fn search(training: &Training, request: &LayoutRequest, count: usize) -> Res
                 _ => {}
             },
             Known::Layers => {
-                let bound = blocks(&mut memo).lower_bound_s(layout.micro_batches);
+                let blocks = blocks(&mut memo);
+                let bound =
+                    blocks.lower_bound_s(layout.micro_batches).max(blocks.traffic_bound_s());
                 queue.push(key(bound), (Known::Blocks, index));
             }
             Known::Blocks => {
@@ -106,18 +109,5 @@ impl Expansions {
             (Rc::new(expansion), seconds)
         });
         entry.clone()
-    }
-}
-
-/// The least time of a step, over that of one micro-batch through the whole model.
-///
-/// A stage must be reached and left, and do all its work. That takes least where each stage has
-/// just so much less than the one before it as makes up for its longer wait. An interleaved stage
-/// waits only for the first chunks of the others, which may be small.
-fn least_share(layout: &Layout) -> f64 {
-    let (micro_batches, pp) = (f64::from(layout.micro_batches), layout.pp);
-    match layout.vpp {
-        1 => 1.0 / (1.0 - (1.0 - 1.0 / micro_batches).powi(pp as i32)),
-        _ => micro_batches / f64::from(pp),
     }
 }

@@ -5,7 +5,9 @@ mod common;
 
 mod break_even;
 mod compare;
+mod flags;
 mod plan;
+mod prices;
 mod questions;
 mod sensitivity;
 mod sweep;

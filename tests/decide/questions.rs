@@ -193,3 +193,17 @@ fn the_rest_of_the_run_is_a_quarter() {
         assert_near(each(&answer, path)[0], expected, 1e-4);
     }
 }
+
+#[test]
+fn a_job_that_does_not_wait_for_its_zone_is_on_time_far_more_often() {
+    let on_time = each(&ask("See what another recovery policy"), "p_on_time");
+    assert!(on_time[1..].iter().all(|share| *share > on_time[0] + 0.2), "{on_time:?}");
+}
+
+#[test]
+fn a_plan_at_my_own_price_pays_that_for_each_gpu() {
+    let answer = ask("Use my own price");
+    let plan = &results(&answer)[0];
+    assert_near(number(plan, "terms.usd_per_hour"), 0.4 * number(plan, "gpus"), 1e-9);
+    assert_eq!(answer["plan"]["meets_goal"], true);
+}

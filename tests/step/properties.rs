@@ -26,10 +26,6 @@ fn jobs() -> impl Strategy<Value = (Training, Vec<Layout>, step::LayoutRequest)>
     (model, topology, stack, trouble, sizes).prop_filter_map(
         "no layout",
         |(model, topology, stack, trouble, (gpus, batch))| {
-            // Folding is exact at any size where no link is shared, and up to 96 GPUs where some are.
-            let shares_links = !["h100", "gb200", "mi300x"].contains(&topology)
-                || trouble.contains("oversubscription");
-            let gpus = if shares_links { u32::min(gpus, 96) } else { gpus };
             let keys = format!(
                 "w.stack={stack} w.seq_len=4096 w.global_batch={batch} w.shape.layers=12 {trouble}"
             );
@@ -86,5 +82,23 @@ proptest! {
         for (step, time) in found.iter().zip(times) {
             prop_assert!((step.seconds() / time - 1.0).abs() < 1e-6, "{} against {time} on {}", step.seconds(), training.cluster.label());
         }
+    }
+}
+
+/// Stages of these sizes straddle the NICs or the spine links, and the network is saturated.
+#[test]
+fn folding_follows_replicas_that_shared_links_put_out_of_step() {
+    let spine = "c.oversubscription=4 c.nodes_per_leaf=2";
+    for (cluster, keys) in [
+        ("120xa100-pcie", "w.global_batch=120 pp=8 cp=1 micro_batch=4".into()),
+        ("120xrtx-4090", "w.global_batch=120 pp=6 cp=2 micro_batch=12".into()),
+        ("1000xh100", format!("w.global_batch=1000 pp=10 cp=1 micro_batch=2 {spine}")),
+    ] {
+        let keys = format!("w.seq_len=4096 w.shape.layers=12 tp=1 vpp=1 recompute=full {keys}");
+        let (training, request) = job("llama3.2-3b", cluster, &keys);
+        let layout = &step::candidates(&training, &request).unwrap()[0];
+        let [folded, whole] = [Folding::EqualRanks, Folding::EveryRank]
+            .map(|folding| training.simulate(layout, folding).seconds());
+        assert!((folded / whole - 1.0).abs() < 0.001, "{folded} against {whole} on {cluster}");
     }
 }

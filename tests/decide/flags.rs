@@ -1,0 +1,90 @@
+//! Flags and keys as newcomers type them.
+
+use crate::common::{Folder, assert_near, number};
+use crate::{exact, results};
+
+#[test]
+fn several_names_in_a_flag_are_a_candidate_each() {
+    let job =
+        "--model llama3-8b --samples 1k --seq-len 512 --on 8xh100 --trials 20 --method lora,qlora";
+    let answer = Folder::new().json(&format!("compare {job}"));
+    let names: Vec<_> = results(&answer).iter().map(|it| &it["name"]).collect();
+    assert_eq!(names, ["8xH100 lora", "8xH100 qlora"]);
+    assert!(Folder::new().error(&format!("run {job}"), 2).contains("runcast compare"));
+    assert!(Folder::new().error(&format!("plan {job} --budget 9"), 2).contains("one value"));
+}
+
+#[test]
+fn a_budget_may_have_a_sign_or_a_suffix() {
+    for budget in ["2000", "'$2000'", "2k", "0.002M"] {
+        let result = exact().result(&format!("run exact.toml --budget {budget}"));
+        assert_eq!(number(&result, "scenario.goal.budget"), 2000.0);
+    }
+    assert!(exact().error("run exact.toml --budget 2,000", 2).contains("not an amount"));
+}
+
+#[test]
+fn a_key_in_the_wrong_place_is_pointed_to_the_right_one() {
+    for (text, remedy) in [
+        ("[market]\nbudget = 200", "`budget` under [goal]"),
+        ("[cluster]\ngpu = 'h100'", "`topology` under [cluster]"),
+        ("[market]\nprice = 0.4", "`usd_per_gpu_hour` under [market]"),
+    ] {
+        let folder = Folder::new();
+        folder.write("job.toml", text);
+        let message = folder.error("run job.toml", 1);
+        assert!(message.contains(remedy), "{message}");
+    }
+}
+
+#[test]
+fn a_bare_command_shows_how_to_call_it() {
+    for command in ["run", "compare", "plan", "sweep", "step", "sensitivity", "list", "show"] {
+        let help = Folder::new().error(command, 2);
+        Folder::new().text(help.rsplit("  runcast ").next().unwrap());
+    }
+}
+
+#[test]
+fn padding_is_pointed_out_unless_samples_are_packed() {
+    let job = "run --model llama3-8b --samples 1k --seq-len 2000 --on 8xh100 --set sample_len=400";
+    let says =
+        |keys: &str| Folder::new().text(&format!("{job} --trials 9 {keys}")).contains("80% of");
+    assert!(says("") && !says("--set packing=packed"));
+}
+
+#[test]
+fn a_saved_plan_keeps_its_pilot_from_any_folder() {
+    let folder = Folder::new();
+    folder.write("slow.csv", "model,gpu,gpus,step_time_s\nllama3-8b,h100,8,80");
+    folder.write("plans/other", "");
+    let job = "--model llama3-8b --tokens 1B --deadline 3d --on 8xh100 --tier on-demand";
+    let planned = folder.result(&format!("plan {job} --pilot slow.csv --save plans/plan.toml"));
+    assert_near(number(&planned, "step.time_s"), 80.0, 0.02);
+    for again in ["", "--pilot slow.csv"] {
+        assert_eq!(
+            folder.result(&format!("run plans/plan.toml {again}"))["cost_usd"],
+            planned["cost_usd"]
+        );
+    }
+}
+
+#[test]
+fn a_pilot_whose_batch_has_another_name_is_refused() {
+    let folder = Folder::new();
+    folder.write("p.csv", "model,gpu,gpus,batch,step_time_s\nllama3-8b,h100,8,256,35");
+    let message = folder.error("step --model llama3-8b --on 8xh100 --pilot p.csv", 1);
+    assert!(message.contains("`batch`, and none `global_batch`"), "{message}");
+}
+
+#[test]
+fn the_trainers_arguments_state_the_precision() {
+    let arguments = |flags: &str| {
+        let job = "plan --model llama3-8b --tokens 1B --deadline 3d --on 8xh100 --tier on-demand";
+        Folder::new().json(&format!("{job} {flags}"))["plan"]["launch"]["arguments"].to_string()
+    };
+    assert!(arguments("").contains("--bf16") && !arguments("").contains("fp8"));
+    assert!(arguments("--precision fp8").contains("--fp8-format hybrid"));
+    assert!(arguments("--precision fp8 --stack torchtitan").contains("quantize.linear.float8"));
+    assert_eq!(arguments("--precision fp8-rowwise"), "null");
+}

@@ -1,0 +1,92 @@
+//! Prices that users give, and those that they should doubt.
+
+use crate::common::{Folder, assert_near, number};
+use crate::{assert_says, exact};
+
+const JOB: &str = "--model llama3-8b --tokens 1B --trials 20";
+
+fn cautions(table: &str) -> String {
+    let from_first =
+        table.split("\n\n").flat_map(|part| part.lines().skip_while(|line| !line.starts_with('!')));
+    from_first.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_price_by_the_gpu_bills_the_gpus_in_use_and_replaces_the_files() {
+    for (gpus, usd) in [(8, 400.0), (2, 100.0), (12, 600.0)] {
+        let result = exact().result(&format!("run exact.toml --gpus {gpus} --gpu-price '$2.50'"));
+        assert_near(number(&result, "cost_usd.mean"), usd, 1e-9);
+    }
+    let both = exact().error("run exact.toml --price 20 --gpu-price 2.5", 2);
+    assert!(both.contains("also given for a node"), "{both}");
+}
+
+#[test]
+fn a_gpus_price_given_for_a_node_is_questioned() {
+    let said =
+        |price: &str| cautions(&Folder::new().text(&format!("run {JOB} --on 8xh100 {price}")));
+    assert!(said("--price 2.5").contains("$0.31 a GPU-hour, far below the market"));
+    assert_eq!([said("--price 20"), said("--gpu-price 2.5")], ["", ""]);
+}
+
+#[test]
+fn one_price_for_two_kinds_of_gpu_leads_the_verdict() {
+    let verdict =
+        |on: &str| exact().json(&format!("compare exact.toml --on {on}"))["verdict"]["text"].take();
+    assert_says(&verdict("8xh100,8xb200"), "8xH100 and 8xB200 both have your price of $10.00");
+    assert!(!verdict("8xh100,8xb200:price=20").to_string().contains("both have"));
+}
+
+#[test]
+fn stale_and_assumed_prices_and_unused_gpus_stand_beside_the_answer() {
+    for (market, words) in [
+        ("--on 8xh100 --provider nebius --tier spot", "known to have changed since"),
+        ("--on 8xh100 --provider coreweave --tier reserved", "assumed from the on-demand price"),
+        ("--on 8xh100 --provider coreweave --tier reserved", "reserves no less than"),
+        ("--on 4xh100 --provider aws", "8 GPUs are billed where the job uses 4"),
+    ] {
+        let said = cautions(&Folder::new().text(&format!("run {JOB} {market}")));
+        assert!(said.contains(words), "{market}: {said}");
+    }
+}
+
+const TWO_REGIONS: &str = r#"
+offers = [
+  { instance = "n", region = "a", gpu = "h100-sxm", gpus_per_node = 8, spot_usd_per_node_hour = 10 },
+  { instance = "n", region = "b", gpu = "h100-sxm", gpus_per_node = 8, spot_usd_per_node_hour = 30 },
+  { instance = "rack", gpu = "gb200", gpus_per_node = 72, on_demand_usd_per_node_hour = 144 },
+]"#;
+
+fn hourly(flags: &str) -> f64 {
+    let folder = Folder::new();
+    folder.write("shop.toml", TWO_REGIONS);
+    number(&folder.result(&format!("run {JOB} --provider shop.toml {flags}")), "terms.usd_per_hour")
+}
+
+#[test]
+fn a_job_that_changes_region_pays_their_mean_price() {
+    let spot = |flags: &str| hourly(&format!("--on 8xh100 --tier spot {flags}"));
+    assert_eq!(spot("--policy wait"), 10.0);
+    assert_eq!(spot("--policy failover"), 20.0);
+    assert_eq!(spot("--policy failover --set region=b"), 30.0);
+}
+
+#[test]
+fn a_rack_is_billed_once_for_all_its_nodes() {
+    assert_near(hourly("--on 64xgb200"), 144.0, 1e-9);
+}
+
+#[test]
+fn time_on_on_demand_nodes_is_told_apart_from_spot() {
+    let share = |keys: &str| {
+        let spot =
+            "--tier spot --set on_demand_usd_per_node_hour=30 --set mean_up=2h --set mean_down=1s";
+        number(
+            &exact().result(&format!("run exact.toml --trials 2000 {spot} {keys}")),
+            "on_demand_share",
+        )
+    };
+    assert_eq!(share("--policy wait"), 0.0);
+    // Two of its twenty hours pass before the first preemption.
+    assert_near(share("--set after_preemptions=1"), 0.9, 0.01);
+}
