@@ -67,6 +67,7 @@ GIVEN_LAYOUT = {
 PLANS: dict[str, Keywords] = {
     "llama3-8b": {"tokens": "100B", "deadline": "10d"},
     "llama3-70b": {"tokens": "1T", "deadline": "30d"},
+    "deepseek-v3": {"tokens": "1T", "deadline": "30d"},
 }
 EXPERTS = {"qwen3-30b-a3b": "64xh100", "deepseek-v3": "2048xh100"}
 
@@ -110,6 +111,10 @@ CASES: dict[str, tuple[Sequence[Any], Callable[[Any], object]]] = {
     "step_search_experts": (
         list(EXPERTS),
         lambda model: str(runcast.step(model=model, on=EXPERTS[model])),
+    ),
+    "step_search_uneven": (
+        [120, 1200],
+        lambda n: str(runcast.step(model="llama3-8b", on=f"{n}xrtx-4090", global_batch=2400)),
     ),
     "predict": ([1000, 10**4], lambda n: runcast.predict(f"runs-{n}").to_pandas()),
     "collective": ([10**4, 10**5], lambda n: runcast.collective(f"collectives-{n}").to_pandas()),

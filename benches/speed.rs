@@ -89,9 +89,11 @@ commands! {
         "step --model llama3-405b --on {size}";
     step_search_gpt3(gpus in ["512", "6144"]) = "step --model gpt3-175b --on {gpus}xa100";
     step_search_experts(job in ["qwen3-30b-a3b --on 64xh100", "deepseek-v3 --on 2048xh100"]) = "step --model {job}";
+    step_search_uneven(gpus in ["120", "1200"]) =
+        "step --model llama3-8b --on {gpus}xrtx-4090 --global-batch 2400";
     predict(rows in ["1000", "10000"]) = "predict runs-{rows} --format csv";
     collective(rows in ["10000", "100000"]) = "collective collectives-{rows} --format csv";
-    plan(job in ["llama3-8b --tokens 100B --deadline 10d", "llama3-70b --tokens 1T --deadline 30d"]) = "plan --model {job}";
+    plan(job in ["llama3-8b --tokens 100B --deadline 10d", "llama3-70b --tokens 1T --deadline 30d", "deepseek-v3 --tokens 1T --deadline 30d"]) = "plan --model {job}";
     sweep(points in ["1000", "10000"]) =
         "sweep --model llama3-8b --tokens 10B --on 8xh100 --trials 1000 --format csv --vary market.usd_per_node_hour=1..{points}:1";
     import_log(rows in ["10000", "100000"]) = "import log log-{rows}";

@@ -139,6 +139,9 @@ fn thin_evidence_widens_the_interval_and_says_so() {
             && width(&unmeasured["step"]) > width(&dense["step"])
     );
     assert!(unmeasured["assumptions"].to_string().contains("No measured run"));
+    // Megatron was measured on A100 until 2023.
+    let on_a100 = |year| width(&step(&folder, &format!("--on 64xa100 --set workload.year={year}")));
+    assert!(on_a100(2026) > on_a100(2023));
 }
 
 #[test]

@@ -156,8 +156,8 @@ impl Doubts {
         };
         match (self.record.evidence(setting), setting.class) {
             (Evidence::Thin, _) => vec![format!(
-                "No measured run has {kind} with {} on a GPU like {}, so the step's interval is wider; --pilot narrows it.",
-                setting.stack, setting.gpu
+                "No measured run has {kind} with {} of about {} on a GPU like {}, so the step's interval is wider; --pilot narrows it.",
+                setting.stack, setting.year, setting.gpu
             )],
             (_, Class::Experts) => vec![
                 "Mixtures of experts vary much with software, so the step's interval is wider."

@@ -14,6 +14,8 @@ use super::setting::{Class, Setting, Source};
 const FEWEST_ERRORS: usize = 20;
 /// Assumption: a pairing that nobody measured is at least this much less certain than one that was.
 const THIN_WIDENING: f64 = 1.3;
+/// Assumption: runs say little of software that is more years than this newer or older.
+const NEAR_YEARS: u32 = 2;
 /// A stack's own width rests on few suites, so only this power of it is used.
 const STACK_TRUST: f64 = 0.6;
 /// A narrow record may be that of one publisher on one machine.
@@ -31,7 +33,7 @@ pub enum Evidence {
     SameJob,
     /// The same, but in another year or precision.
     SameModel,
-    /// This class of model, on this GPU architecture, with this stack.
+    /// This class of model, on this GPU architecture, with this stack of about this age.
     SamePairing,
     Thin,
 }
@@ -71,11 +73,18 @@ impl Record {
 
     pub fn evidence(&self, setting: &Setting) -> Evidence {
         let (pairing, shape) = (pairing(setting), format!("{} ", setting.shape));
+        let is_recent = |job: &String| {
+            let year = job.rsplit(' ').nth(1).and_then(|year| year.parse::<u32>().ok());
+            year.is_some_and(|year| year.abs_diff(setting.year) <= NEAR_YEARS)
+        };
+        let mut paired = self.measured.iter().filter(|(key, _)| key.starts_with(&pairing));
+        if !paired.any(|(_, jobs)| jobs.iter().any(is_recent)) {
+            return Evidence::Thin;
+        }
         match self.measured.get(&format!("{pairing}{}", setting.gpu)) {
             Some(jobs) if jobs.contains(&job(setting)) => Evidence::SameJob,
             Some(jobs) if jobs.iter().any(|job| job.starts_with(&shape)) => Evidence::SameModel,
-            _ if self.measured.keys().any(|key| key.starts_with(&pairing)) => Evidence::SamePairing,
-            _ => Evidence::Thin,
+            _ => Evidence::SamePairing,
         }
     }
 

@@ -172,7 +172,7 @@ impl Question<'_> {
                 duration(hours)
             ),
             Lever::PreemptionsPerDay => format!(
-                "{own} beats {other} only with preemptions over {} apart; they are {} apart.",
+                "{own} beats {other} while preemptions are over {} apart; they are {} apart.",
                 duration(24.0 / at),
                 duration(24.0 / now)
             ),

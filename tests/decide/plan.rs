@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::common::{Folder, assert_near, number};
@@ -149,6 +151,14 @@ fn along_the_frontier_sooner_is_dearer() {
     let mut points: Vec<_> = options.filter(|it| it["on_frontier"] == true).map(point).collect();
     points.sort_by(|a, b| a.0.total_cmp(&b.0));
     assert!(points.len() >= 3 && points.is_sorted_by(|a, b| a.1 >= b.1), "{points:?}");
+}
+
+#[test]
+fn no_two_rows_have_one_name() {
+    let job = "--model llama3-8b --method lora --samples 50k --seq-len 2048 --epochs 3";
+    let answer = Folder::new().json(&format!("plan {job} --budget 200 --deadline 1d"));
+    let names: BTreeSet<_> = results(&answer).iter().map(|it| it["name"].as_str()).collect();
+    assert_eq!(names.len(), results(&answer).len());
 }
 
 #[test]

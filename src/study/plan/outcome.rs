@@ -1,5 +1,7 @@
 //! From a finished search to an answer, on fresh trials.
 
+use std::collections::BTreeSet;
+
 use rayon::prelude::*;
 
 use super::goal::Estimate;
@@ -61,6 +63,9 @@ impl Search<'_> {
             b.meets_goal.cmp(&a.meets_goal).then(measure(a).total_cmp(&measure(b)))
         });
         shown.insert(0, first);
+        // Options of one name differ only in a tuning, which no row shows.
+        let mut names = BTreeSet::new();
+        shown.retain(|it| names.insert(it.forecast.name.clone()));
         let option = |it: &Shown| {
             let Estimate { sure_hours, mean_usd, .. } = it.estimate;
             let mut others = shown.iter().map(|other| other.estimate);
