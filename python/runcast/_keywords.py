@@ -38,12 +38,13 @@ class Keywords(TypedDict, total=False):
     on: Names | None
     gpus: int | None
     topology: Names | None
+    step_time: str | timedelta | None
     provider: Names | None
     tier: Names | None
     price: float | None
     gpu_price: float | None
     policy: str | Sequence[str] | None
-    deadline: str | timedelta | None
+    deadline: str | timedelta | date | None
     budget: Amount | None
     steps_done: Amount | None
     elapsed: str | timedelta | None

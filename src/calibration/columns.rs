@@ -1,7 +1,11 @@
 //! The columns of a table of runs, and what to make of any others.
 
+use super::runs::RunRow;
 use crate::error::{Error, Result};
 use crate::files::Table;
+use crate::scenario::Scenario;
+use crate::step::Training;
+use crate::workload::Workload;
 
 pub const REQUIRED: [&str; 3] = ["model", "gpu", "gpus"];
 
@@ -46,6 +50,38 @@ pub fn unread(table: &Table) -> Result<Vec<String>> {
         }
     };
     others.map(check).collect()
+}
+
+/// A pilot that leaves out what the job sets could be a run with either value, so it is refused.
+pub fn check_defaults(table: &Table, run: &RunRow, jobs: &[Scenario]) -> Result<()> {
+    type Setting = (&'static str, fn(&Workload) -> String);
+    let mut open: Vec<Setting> = vec![
+        ("method", |it| it.method.to_string()),
+        ("seq_len", |it| it.seq_len.to_string()),
+        ("global_batch", |it| it.global_batch.to_string()),
+        ("precision", |it| it.precision.to_string()),
+        ("stack", |it| it.stack.name.clone()),
+    ];
+    open.retain(|(column, _)| !table.has(column));
+    let Training { workload: pilot, cluster, .. } = &run.training;
+    let resolve =
+        |job: &Scenario| job.workload.clone().resolve(cluster.gpu(), &mut Default::default()).ok();
+    let is_its_model = |job: &Workload| {
+        (job.model.layers, job.model.hidden) == (pilot.model.layers, pilot.model.hidden)
+    };
+    for (column, of) in open {
+        let mut values = jobs.iter().filter_map(resolve).filter(is_its_model).map(|job| of(&job));
+        if let Some(first) = values.next().filter(|first| *first != of(pilot))
+            && values.all(|value| value != of(pilot))
+        {
+            let cause = format!(
+                "states no {column}, which is {} by default and {first} in your job",
+                of(pilot)
+            );
+            return Err(Error::new(cause).remedy(format!("add the column `{column}`")));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use crate::catalog::short_name;
 use crate::constants::Constants;
 use crate::error::{Error, Result, within};
 use crate::files::Table;
+use crate::scenario::Scenario;
 
 /// The most runs and collectives in one fit.
 const MAX_RUNS: usize = 3000;
@@ -37,7 +38,13 @@ pub struct Measurements {
 
 impl Measurements {
     /// Adds a table of runs or of collectives.
-    pub fn add_table(&mut self, name: &str, text: &str, constants: &Constants) -> Result<()> {
+    pub fn add_table(
+        &mut self,
+        name: &str,
+        text: &str,
+        jobs: &[Scenario],
+        constants: &Constants,
+    ) -> Result<()> {
         let before = self.runs.len() + self.collectives.len();
         if let Ok(table) = Table::parse(name, text, &collectives::REQUIRED_COLUMNS) {
             within("rows", self.collectives.len() + table.rows().len(), 0..=MAX_COLLECTIVES)
@@ -60,6 +67,7 @@ impl Measurements {
                 .map_err(|e| e.at(name))?;
             for row in table.rows() {
                 RunRow::read(&row, constants)
+                    .and_then(|run| columns::check_defaults(&table, &run, jobs).map(|()| run))
                     .and_then(|run| self.add_run(run))
                     .map_err(|error| error.at(row.place()))?;
             }

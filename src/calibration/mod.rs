@@ -106,6 +106,7 @@ impl Calibration {
             measurements.add_table(
                 &path.display().to_string(),
                 &files::read_text(path)?,
+                &[],
                 &start,
             )?;
         }

@@ -43,10 +43,10 @@ impl Pilots {
         }
         let jobs: Vec<_> = jobs.iter().map(Draft::scenario).collect::<Result<_>>()?;
         if let Some(table) = nccl_table(document, &jobs)? {
-            return self.measurements.add_table(name, &table, constants);
+            return self.measurements.add_table(name, &table, &jobs, constants);
         }
         let Some(log) = import::training_log(name, text)? else {
-            return self.measurements.add_table(name, text, constants);
+            return self.measurements.add_table(name, text, &jobs, constants);
         };
         let measured = Measured { step_time_s: Some(log.step_time_s), ..Measured::default() };
         let run = RunRow::new(name.clone(), logged_run(&log, &jobs)?, measured, constants)?;

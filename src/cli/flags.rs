@@ -61,6 +61,9 @@ pub struct ScenarioFlags {
     /// The number of GPUs alone
     #[arg(long, allow_hyphen_values = true)]
     gpus: Option<String>,
+    /// A step as you measured it on this cluster, such as 12s; --pilot carries it to others
+    #[arg(long, allow_hyphen_values = true)]
+    step_time: Option<String>,
     /// Who to rent from; several with commas
     #[arg(long, value_delimiter = ',')]
     provider: Vec<String>,
@@ -76,7 +79,7 @@ pub struct ScenarioFlags {
     /// Your own price, in dollars a node-hour
     #[arg(long, allow_hyphen_values = true)]
     price: Option<String>,
-    /// The time by which it should be done, such as 10d
+    /// The time by which it should be done, such as 10d, or a date
     #[arg(long, allow_hyphen_values = true)]
     deadline: Option<String>,
     /// The most that it should cost, in dollars, such as 200 or 50k

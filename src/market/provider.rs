@@ -79,7 +79,11 @@ impl Provider {
 
     /// A built-in name or a file.
     pub fn load(name: &str) -> Result<Self> {
-        let (name, mut provider) = catalog::PROVIDERS.load::<Self>(name)?;
+        let (name, mut provider) = catalog::PROVIDERS.load::<Self>(name).map_err(|error| {
+            let remedy =
+                "make a provider file of it with `runcast import prices FILE -o prices.toml`";
+            if name.to_lowercase().ends_with(".csv") { error.remedy(remedy) } else { error }
+        })?;
         provider.validate().map_err(|error| error.at(&name))?;
         if provider.title.is_empty() {
             provider.title = catalog::short_name(&name).into();

@@ -24,6 +24,8 @@ pub struct Spot {
     pub price: Price,
     /// Above this price the job has no nodes.
     pub max_price: Option<f64>,
+    /// Whether a job stays in the region that it starts in.
+    pub one_region: bool,
 }
 
 /// Zones are numbered in the order that a user tries them.

@@ -28,7 +28,7 @@ pub fn forecasts_table(answer: &Answer) -> String {
     let mut sections = vec![heading(results), outcomes(results) + &warning_lines(results)];
     sections.extend(answer.verdict.iter().map(|verdict| paragraph("Verdict: ", &verdict.text)));
     if !ran.is_empty() {
-        sections.extend([spending(&ran), risks(results), histograms(&ran), calendar(&ran)]);
+        sections.extend([spending(&ran), risks(results), histograms(&ran), calendar(results)]);
     }
     sections.push(assumptions(results));
     sections.retain(|section| !section.is_empty());
@@ -162,8 +162,9 @@ fn spending(ran: &[(&Forecast, &RunSummary)]) -> String {
 }
 
 /// Finish dates and monthly spend, for results with a start date.
-fn calendar(ran: &[(&Forecast, &RunSummary)]) -> String {
-    let sentence = |(result, run): &(&Forecast, &RunSummary)| {
+pub(super) fn calendar(results: &[Forecast]) -> String {
+    let sentence = |result: &Forecast| {
+        let run = result.run.as_ref()?;
         let (dates, months) = (run.finish_dates.as_ref()?, run.monthly_usd.as_ref()?);
         let [p50, p95] = [dates.p50, dates.p95].map(|day| known(day, |day| day.to_string()));
         let large = months.iter().filter(|(_, usd)| **usd > LEAST_CHARGE * run.cost_usd.mean);
@@ -180,7 +181,7 @@ fn calendar(ran: &[(&Forecast, &RunSummary)]) -> String {
             spend.join(", ")
         ))
     };
-    listed("", &ran.iter().filter_map(sentence).collect::<Vec<_>>())
+    listed("", &results.iter().filter_map(sentence).collect::<Vec<_>>())
 }
 
 /// Each quantity on one scale for all results, from the lowest 1st to the highest 99th percentile.

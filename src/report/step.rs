@@ -17,6 +17,8 @@ pub fn step_table(answer: &Answer) -> String {
         );
         sections.extend(result.step.iter().flat_map(|step| sections_of(result, step)));
     }
+    let cautions = answer.results.iter().flat_map(|result| &result.assumptions.cautions);
+    sections.push(cautions.map(|caution| paragraph("! ", caution)).collect());
     sections.push(assumptions(&answer.results));
     sections.retain(|section| !section.is_empty());
     sections.join("\n")

@@ -69,6 +69,7 @@ pub struct Tariff {
 /// A reservation that was made.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Commitment {
+    /// What is left of it.
     pub term: Time,
     pub rules: Reservation,
     pub on_demand_usd_per_node_hour: f64,

@@ -77,7 +77,7 @@ fn find_zone(
     now: Time,
 ) -> Result<usize, Time> {
     let mut again = Time::NEVER;
-    for distance in 0..3 {
+    for distance in 0..if supply.spot.one_region { 2 } else { 3 } {
         for zone in 0..supply.zone_count() {
             let away = |home| {
                 u8::from(home != zone)

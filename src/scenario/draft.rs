@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
 use serde_json::{Map, Value};
 
 use super::{Scenario, keys};
@@ -140,6 +143,7 @@ impl Draft {
         }
         let mut anchored = self.clone();
         anchored.anchor_paths(Path::new(""));
+        anchored.count_days_to_deadline().map_err(|error| self.locate(error))?;
         files::from_tree(&anchored.tree.into()).map_err(|error| {
             let meant = error.unplaced_key().map(keys::meant_by).unwrap_or_default();
             let shown = |key: &&str| match key.rsplit_once('.') {
@@ -169,22 +173,74 @@ impl Draft {
         }
     }
 
+    /// Turns a deadline that is a date into the time from the day of submission, today by default.
+    fn count_days_to_deadline(&mut self) -> Result<()> {
+        let date = |key| self.get(key)?.as_str()?.trim().parse::<Date>().ok();
+        let Some(last) = date("goal.deadline") else { return Ok(()) };
+        let wrong =
+            |cause: String, remedy| Error::new(cause).remedy(remedy).for_key("goal.deadline");
+        let first = match (date("goal.start"), self.get("goal.start"), self.get("goal.elapsed")) {
+            (Some(start), ..) => start,
+            (None, None, None) => Offset::UTC.to_datetime(Timestamp::now()).date(),
+            _ => {
+                return Err(wrong(
+                    "is a date, but the run's first day is not known".into(),
+                    "set goal.start, as in 2027-02-01",
+                ));
+            }
+        };
+        let days = first.duration_until(last).as_hours() / 24;
+        if days < 1 {
+            return Err(wrong(
+                format!("{last} is not after the start on {first}"),
+                "give a later day",
+            ));
+        }
+        *self.slot("goal.start") = first.to_string().into();
+        *self.slot("goal.deadline") = format!("{days}d").into();
+        Ok(())
+    }
+
+    /// The tree for a file in `folder`. What lies in that folder is named from there, so that the
+    /// folder can be moved.
+    pub fn into_tree_for(mut self, folder: &Path) -> Value {
+        self.change_paths(|name, shelf| {
+            let inside = Path::new(name).strip_prefix(folder).ok()?.display().to_string();
+            // A bare name would be taken for the built-in one.
+            Some(if shelf.is_some() && !inside.contains('.') {
+                format!("./{inside}")
+            } else {
+                inside
+            })
+        });
+        self.tree.into()
+    }
+
     /// Makes paths absolute, so that the resolved scenario can be saved anywhere.
     fn anchor_paths(&mut self, folder: &Path) {
-        let anchor = |value: &mut Value, shelf: Option<&catalog::Shelf>| {
-            let Some(name) = value.as_str().filter(|name| !name.trim().is_empty()) else { return };
+        self.change_paths(|name, shelf| {
             let path = folder.join(name);
-            if shelf
-                .is_none_or(|shelf| shelf.names_a_file(name) || !shelf.has(name) && path.exists())
-            {
-                *value = std::path::absolute(&path).unwrap_or(path).display().to_string().into();
+            let is_file = |shelf: &catalog::Shelf| {
+                shelf.names_a_file(name) || !shelf.has(name) && path.exists()
+            };
+            let is_file = shelf.is_none_or(is_file);
+            is_file.then(|| std::path::absolute(&path).unwrap_or(path).display().to_string())
+        });
+    }
+
+    /// Replaces each name that may be a path by what `change` gives for it, if anything.
+    fn change_paths(&mut self, change: impl Fn(&str, Option<&catalog::Shelf>) -> Option<String>) {
+        let apply = |value: &mut Value, shelf| {
+            let name = value.as_str().filter(|name| !name.trim().is_empty());
+            if let Some(changed) = name.and_then(|name| change(name, shelf)) {
+                *value = changed.into();
             }
         };
         for (key, shelf) in PATH_KEYS {
             if self.get(key).is_some() {
                 match self.slot(key) {
-                    Value::Array(names) => names.iter_mut().for_each(|name| anchor(name, shelf)),
-                    name => anchor(name, shelf),
+                    Value::Array(names) => names.iter_mut().for_each(|name| apply(name, shelf)),
+                    name => apply(name, shelf),
                 }
             }
         }
@@ -193,7 +249,7 @@ impl Draft {
             .get_mut("cluster")
             .and_then(|cluster| cluster.get_mut("mixed")?.as_array_mut());
         for topology in mixed.into_iter().flatten().filter_map(|part| part.get_mut("topology")) {
-            anchor(topology, Some(&catalog::TOPOLOGIES));
+            apply(topology, Some(&catalog::TOPOLOGIES));
         }
     }
 

@@ -9,9 +9,10 @@ use crate::names;
 
 pub const NODE_PRICE: &str = "market.usd_per_node_hour";
 pub const GPU_PRICE: &str = "market.usd_per_gpu_hour";
+pub const PURCHASE_PRICE: &str = "market.owned.usd_per_gpu";
 
 /// The names of flags. They also work in `--set`, `--vary` and `--on`.
-pub const SHORT_NAMES: [(&str, &str); 24] = [
+pub const SHORT_NAMES: [(&str, &str); 25] = [
     ("model", "workload.model"),
     ("tokens", "workload.tokens"),
     ("samples", "workload.samples"),
@@ -26,6 +27,7 @@ pub const SHORT_NAMES: [(&str, &str); 24] = [
     ("stack", "workload.stack"),
     ("gpus", "cluster.gpus"),
     ("topology", "cluster.topology"),
+    ("step-time", "step.time"),
     ("provider", "market.provider"),
     ("tier", "market.tier"),
     ("price", NODE_PRICE),

@@ -145,6 +145,7 @@ impl MarketSpec {
         notes: &mut Assumptions,
     ) -> Result<Result<Rental, String>> {
         let tier = *self.tier.get_or_insert(Tier::OnDemand);
+        let by_the_gpu = self.usd_per_gpu_hour.is_some();
         self.price_nodes(cluster)?;
         self.validate(tier, notes)?;
         // A topology file states its network as well as a key does.
@@ -181,7 +182,7 @@ impl MarketSpec {
         let each = |quotes: &[Quote]| quotes.iter().map(Quote::usd_per_hour).sum::<f64>() / nodes;
         let usd = match self.usd_per_node_hour {
             Some(usd) if tier == Tier::Owned => usd,
-            Some(usd) => describe_own_price(usd, cluster, notes).map(|()| usd)?,
+            Some(usd) => describe_own_price(usd, by_the_gpu, cluster, notes).map(|()| usd)?,
             None if tier != Tier::Owned => each(&quotes),
             None => match self.owned.resolve(cluster, notes)? {
                 Ok(usd_per_hour) => usd_per_hour / nodes,

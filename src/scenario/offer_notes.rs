@@ -8,6 +8,8 @@ use crate::names;
 
 /// A given price is questioned below this share of the lowest listed one.
 const IMPLAUSIBLE_SHARE: f64 = 0.5;
+/// Assumption: no GPU's price, spread over a node, comes to this much.
+const PLAUSIBLE_USD: f64 = 3.0;
 /// Assumption: a GPU that nobody lists rents for at least twice its power at $0.16 a kWh.
 const LEAST_USD_PER_WATT_HOUR: f64 = 2.0 * 0.16e-3;
 
@@ -56,7 +58,8 @@ impl MarketSpec {
         }
         if paid_gpus > f64::from(part.gpus) + 0.5 {
             notes.caution(format!(
-                "{title} sells whole nodes, so {paid_gpus:.0} GPUs are billed where the job uses {}.",
+                "{title} is taken to sell whole nodes, so {paid_gpus:.0} GPUs are billed where the job \
+                 uses {}; --gpu-price bills only those.",
                 part.gpus
             ));
         }
@@ -76,6 +79,7 @@ impl MarketSpec {
 /// Prices are mostly quoted by the GPU, and so are easily taken for a node's.
 pub(super) fn describe_own_price(
     usd: f64,
+    by_the_gpu: bool,
     cluster: &Cluster,
     notes: &mut Assumptions,
 ) -> Result<()> {
@@ -87,9 +91,9 @@ pub(super) fn describe_own_price(
             .iter()
             .filter_map(|&tier| Some(offer.price(tier)? / f64::from(offer.gpus_per_node)))
     });
-    let least = listed.reduce(f64::min).map(|lowest| IMPLAUSIBLE_SHARE * lowest);
+    let least = listed.reduce(f64::min).map(|lowest| PLAUSIBLE_USD.min(IMPLAUSIBLE_SHARE * lowest));
     let text = format!("Your price is ${usd:.2} a node-hour, or ${each:.2} a GPU-hour");
-    if gpus > 1.0 && each < least.unwrap_or(gpu.power_w * LEAST_USD_PER_WATT_HOUR) {
+    if !by_the_gpu && gpus > 1.0 && each < least.unwrap_or(gpu.power_w * LEAST_USD_PER_WATT_HOUR) {
         notes.caution(text + ", far below the market. If it is for one GPU, use --gpu-price.");
     } else {
         notes.note(text + ".");

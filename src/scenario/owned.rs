@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::Assumptions;
+use super::keys::PURCHASE_PRICE;
 use crate::error::{Result, within};
 use crate::files;
 use crate::hardware::Cluster;
-use crate::units::Time;
+use crate::units::{Count, Time};
 
 /// Assumption: a whole system draws this much for each watt of its GPUs.
 const SYSTEM_POWER: f64 = 1.5;
@@ -61,12 +62,15 @@ impl OwnedSpec {
         let cooling = within("market.owned.cooling", *self.cooling.get_or_insert(0.4), 0.0..=10.0)?;
         let Purchases { purchases } =
             files::parse_toml("purchases", include_str!("../../markets/purchases.toml"))?;
-        let mut usd_per_hour = 0.0;
+        let (mut usd_per_hour, mut outlay) = (0.0, 0.0);
         for part in &cluster.parts {
             let known = purchases.iter().find(|known| known.gpu == part.gpu.name);
             let system = known.and_then(|known| known.usd_per_system.zip(known.gpus_per_system));
             let system = system.filter(|&(_, gpus)| part.gpus.is_multiple_of(gpus));
             let (usd, host, basis) = match (self.usd_per_gpu, system, known) {
+                (Some(usd), ..) if part.gpus >= part.topology.gpus_per_node.max(2) => {
+                    (usd, SYSTEM_POWER, String::new())
+                }
                 (Some(usd), ..) => (usd, 1.0, String::new()),
                 (_, Some((usd, gpus)), Some(known)) => (
                     usd / f64::from(gpus),
@@ -81,23 +85,29 @@ impl OwnedSpec {
                 (.., None) => {
                     let gpu = &part.gpu.name;
                     return Ok(Err(format!(
-                        "no purchase price of {gpu} is known; set market.owned.usd_per_gpu"
+                        "no purchase price of {gpu} is known; set {PURCHASE_PRICE}"
                     )));
                 }
             };
-            let usd = within("market.owned.usd_per_gpu", usd, 0.0..=1e8)?;
+            let usd = within(PURCHASE_PRICE, usd, 0.0..=1e8)?;
             let watts = self.watts_per_gpu.unwrap_or(host * part.gpu.power_w);
             let watts = within("market.owned.watts_per_gpu", watts, 1.0..=1e6)?;
+            outlay += f64::from(part.gpus) * usd;
             usd_per_hour +=
                 f64::from(part.gpus) * (usd / (hours * used) + watts / 1e3 * (1.0 + cooling) * kwh);
             notes.note(format!(
-                "Owned: ${usd:.0} and {watts:.0} W a GPU{basis}; in use {:.0}% of {:.1} years; \
-                 ${kwh} a kWh and {:.0}% more for cooling.",
-                100.0 * used,
-                hours / 8760.0,
+                "Owned: ${usd:.0} and {watts:.0} W a GPU{basis}; ${kwh} a kWh and {:.0}% more for \
+                 cooling.",
                 100.0 * cooling
             ));
         }
+        notes.caution(format!(
+            "The GPUs cost ${} to buy. The bill is only this run's share of that, if they are busy \
+             {:.0}% of {:.1} years.",
+            Count(outlay as u64),
+            100.0 * used,
+            hours / 8760.0
+        ));
         Ok(Ok(usd_per_hour))
     }
 }

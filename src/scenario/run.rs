@@ -62,7 +62,7 @@ pub struct Terms {
     pub checkpoint_interval_s: Option<f64>,
     /// From the start of a checkpoint until it is safe.
     pub save_s: f64,
-    /// The length of the reservation.
+    /// The whole length of the reservation.
     pub term_h: Option<f64>,
 }
 
@@ -108,6 +108,7 @@ impl Scenario {
         if let Some(spot) = spot.as_ref().filter(|_| policy == Policy::Failover) {
             notes.note(match spot.capacity.zones.len() {
                 1 => "There is no other zone to fail over to; set market.capacity.zones or more_traces.",
+                _ if spot.one_region => "With market.region given, the job fails over only within the region that it starts in.",
                 _ => "Failover assumes the same price, your quota and your data in every zone and region.",
             });
         }
@@ -181,7 +182,16 @@ impl Scenario {
         let (capacity, max_price) =
             (market.capacity.resolve(demand, notes)?, market.price.max_usd_per_node_hour);
         let notice = finite("market.notice", *market.notice.get_or_insert(rental.provider.notice))?;
-        Ok(Some((Spot { pool, capacity, price: rental.price.clone(), max_price }, notice)))
+        Ok(Some((
+            Spot {
+                pool,
+                capacity,
+                price: rental.price.clone(),
+                max_price,
+                one_region: market.region.is_some(),
+            },
+            notice,
+        )))
     }
 
     /// The first start with its bring-up, and every later one.
@@ -233,7 +243,9 @@ impl Scenario {
             rules = Reservation { increment: Time::ZERO, ..rules };
         }
         rules.overrun = *self.market.overrun.get_or_insert(rules.overrun);
-        let usual = Time::from_hours((expected.hours() * TERM_MARGIN).ceil()).min(Time::LONGEST);
+        let elapsed = self.goal.elapsed.unwrap_or_default();
+        let usual = Time::from_hours((elapsed.hours() + expected.hours() * TERM_MARGIN).ceil())
+            .min(Time::LONGEST);
         let asked = within(
             "market.term",
             self.market.term.unwrap_or(usual),
@@ -241,7 +253,7 @@ impl Scenario {
         )?;
         let term = *self.market.term.insert(rules.term_for(asked).min(Time::LONGEST));
         if term > asked.scaled(WASTEFUL_TERM) {
-            let days = expected.hours() / 24.0;
+            let days = (elapsed + expected).hours() / 24.0;
             notes.caution(format!(
                 "{} reserves no less than {term} for a run of about {days:.1} days.",
                 rental.provider.title
@@ -254,7 +266,17 @@ impl Scenario {
         };
         notes.note(format!("Reserved for {term}, used or not; after that {after}."));
         let on_demand_usd_per_node_hour = rental.on_demand_usd_per_node_hour.unwrap_or(0.0);
-        Ok(Commitment { term, rules, on_demand_usd_per_node_hour })
+        if elapsed > Time::ZERO {
+            notes.caution(
+                "The term began with the run, and the bill is for the rest of it; --spent should \
+                 count only the part that has passed, even if all was paid in advance.",
+            );
+        }
+        Ok(Commitment {
+            term: (term - elapsed).max(Time::ZERO),
+            rules,
+            on_demand_usd_per_node_hour,
+        })
     }
 
     fn terms(
@@ -277,7 +299,7 @@ impl Scenario {
             checkpoint_gb: checkpoints.gb,
             checkpoint_interval_s: (interval < training_time).then(|| interval.secs()),
             save_s: checkpoints.save().secs(),
-            term_h: run.tariff.commitment.map(|held| held.term.hours()),
+            term_h: run.tariff.commitment.and(self.market.term).map(Time::hours),
         }
     }
 }

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::verdict::Rival;
-use super::what_if::{Dial, Outcome, WhatIf};
+use super::what_if::{Dial, Effort, Outcome, WhatIf};
 use super::words::{dollars, duration, percent};
 use super::{Forecast, Study};
 use crate::error::Result;
@@ -108,7 +108,9 @@ impl Question<'_> {
             Lever::PreemptionsPerDay => Dial::Interruptions,
             Lever::Utilisation => UTILISATION,
         };
-        let Some(what_if) = WhatIf::new(study, self.own.result, dial)? else { return Ok(None) };
+        let Some(what_if) = WhatIf::new(study, self.own.result, dial, Effort::MEANS)? else {
+            return Ok(None);
+        };
         // Only utilisation lowers the cost as it rises, and only it has an end.
         let (sign, most) =
             if dial == UTILISATION { (-1.0, 1.0 / what_if.now) } else { (1.0, f64::MAX) };

@@ -28,6 +28,8 @@ pub struct Candidate {
     pub(super) run: Option<Run>,
     pub(super) doubt: Doubt,
     pub(super) training: Option<Training>,
+    /// Whether the whole layout was left to the search.
+    pub(super) is_searched: bool,
 }
 
 /// The fastest layouts, or the nearest one with the reason why it is of no use.
@@ -84,6 +86,7 @@ impl Study {
         let prepare = || {
             let (mut candidate, workload, cluster) = Candidate::begin(draft.scenario()?)?;
             self.time_step(&mut candidate, workload, cluster, LAYOUTS_SHOWN, folding)?;
+            self.review_batch(&mut candidate);
             candidate.forecast.origin.training = candidate.training.take().map(Arc::new);
             Ok(candidate)
         };
@@ -140,11 +143,13 @@ impl Study {
     fn slowdown(&self, training: &Training, layout: Layout, nodes: u32) -> Option<f64> {
         let request = LayoutRequest { shard_group: None, ..layout.into() };
         let fewer = training.with_gpus(nodes * training.cluster.topology().gpus_per_node);
-        let seconds = |training: &Training, request: &LayoutRequest| {
-            let Search { steps, reason } = self.steps.search(training, request, 1);
-            steps.first().filter(|_| reason.is_none()).map(Step::seconds)
-        };
-        Some(seconds(&fewer, &request)? / seconds(training, &layout.into())?)
+        Some(self.fastest_s(&fewer, &request)? / self.fastest_s(training, &layout.into())?)
+    }
+
+    /// The simulated time of the fastest layout, if one fits.
+    pub(super) fn fastest_s(&self, training: &Training, request: &LayoutRequest) -> Option<f64> {
+        let Search { steps, reason } = self.steps.search(training, request, 1);
+        steps.first().filter(|_| reason.is_none()).map(Step::seconds)
     }
 
     fn time_step(
@@ -216,6 +221,7 @@ impl Candidate {
         let cluster = scenario.cluster.resolve()?;
         let workload = scenario.workload.resolve(cluster.gpu(), &mut assumptions)?;
         scenario.layout.validate()?;
+        let is_searched = scenario.layout == LayoutRequest::default();
         let forecast = Forecast {
             name: scenario.name.clone().unwrap_or_else(|| cluster.label()),
             feasible: true,
@@ -231,7 +237,7 @@ impl Candidate {
             ..Forecast::default()
         };
         Ok((
-            Self { forecast, run: None, doubt: Doubt::default(), training: None },
+            Self { forecast, run: None, doubt: Doubt::default(), training: None, is_searched },
             workload,
             cluster,
         ))

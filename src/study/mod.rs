@@ -4,6 +4,7 @@ mod answer;
 mod axis;
 mod break_even;
 mod candidate;
+mod cautions;
 mod compare;
 mod comparison;
 mod flags;

@@ -36,10 +36,11 @@ impl Study {
 
     pub(super) fn forecast_with_seed(
         &self,
-        candidate: Candidate,
+        mut candidate: Candidate,
         seed: u64,
         count: u32,
     ) -> Result<Forecast> {
+        self.review_batch(&mut candidate);
         let budget = if self.trials_given { u64::MAX } else { USUAL_EVENTS };
         let trials = self.simulate_within(&candidate, seed, count, budget)?;
         let model = candidate.model(seed);
@@ -56,6 +57,7 @@ impl Study {
             }
             forecast.run = Some(RunSummary::of(&trials, model, &forecast.scenario.goal));
         }
+        forecast.review_run();
         forecast.origin.model = model;
         Ok(Forecast { trials, ..forecast })
     }

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::what_if::{Dial, WhatIf};
+use super::what_if::{Dial, Effort, WhatIf};
 use super::words::{dollars, duration, figure, percent};
 use super::{Answer, Forecast, Study};
 use crate::error::Result;
@@ -21,7 +21,7 @@ const INPUTS: [(&str, Dial, f64); 16] = [
     ("time between hangs", Dial::Key("failures.hang_every"), 2.0),
     ("time between loss spikes", Dial::Key("failures.spike_every"), 2.0),
     ("people's response", Dial::Key("failures.response"), 2.0),
-    ("checkpoint save", Dial::Key("checkpoint.save"), 2.0),
+    ("checkpoint save", Dial::Save, 2.0),
     ("first start", Dial::Key("recovery.startup"), 2.0),
     ("restart", Dial::Key("recovery.restart"), 2.0),
     ("evaluation", Dial::Key("evaluation.time"), 2.0),
@@ -49,6 +49,20 @@ pub struct Effect {
     pub cost_swing: f64,
     /// The distance between the two times, over the present one.
     pub time_swing: f64,
+    /// The standard error of that, from sampling.
+    pub time_swing_se: f64,
+}
+
+impl Effect {
+    /// The part of the swing in time that sampling cannot explain.
+    pub fn sure_time_swing(&self) -> f64 {
+        (self.time_swing - 2.0 * self.time_swing_se).max(0.0)
+    }
+
+    /// What inputs are ranked by.
+    pub fn weight(&self) -> f64 {
+        self.cost_swing.max(self.sure_time_swing())
+    }
 }
 
 impl Study {
@@ -64,8 +78,7 @@ impl Study {
         let mut effects: Vec<_> =
             INPUTS.into_par_iter().filter_map(effect).collect::<Result<_>>()?;
         effects.retain(|effect| effect.cost_swing + effect.time_swing > 0.0);
-        let weight = |effect: &Effect| effect.cost_swing.max(effect.time_swing);
-        effects.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+        effects.sort_by(|a, b| b.weight().total_cmp(&a.weight()));
         Ok(effects)
     }
 
@@ -76,7 +89,7 @@ impl Study {
         dial: Dial,
         by: f64,
     ) -> Result<Option<Effect>> {
-        let what_if = WhatIf::new(self, result, dial)?;
+        let what_if = WhatIf::new(self, result, dial, Effort::TAILS)?;
         let Some(what_if) = what_if.filter(|it| it.known().p95_hours.is_finite()) else {
             return Ok(None);
         };
@@ -108,6 +121,7 @@ impl Study {
             factor: ends.map(|(factor, _)| factor),
             cost_swing: (cost_usd[1] - cost_usd[0]).abs() / known.cost_usd,
             time_swing: (p95_hours[1] - p95_hours[0]).abs() / known.p95_hours,
+            time_swing_se: libm::hypot(ends[0].1.p95_error(), ends[1].1.p95_error()),
             cost_usd,
             p95_hours,
         }))

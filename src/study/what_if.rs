@@ -1,5 +1,7 @@
 //! What a result would come to with one input changed, on the same luck.
 
+use std::array::from_fn;
+
 use serde_json::Value;
 use statrs::statistics::Statistics;
 
@@ -7,13 +9,23 @@ use super::measures::total_usd;
 use super::{Forecast, RunSummary, Sample, Study};
 use crate::error::Result;
 use crate::market::Tier;
+use crate::run::Trial;
 use crate::scenario::Draft;
 use crate::units::Time;
 
-/// Trials of each change. The luck is shared, so few are enough for a ratio.
-const TRIALS: std::ops::RangeInclusive<u32> = 50..=1000;
-/// A run with many interruptions averages its own luck, so it gets fewer trials.
-const INTERRUPTIONS: f64 = 30_000.0;
+/// How many trials each change gets. A run with many interruptions averages its own luck, so it
+/// gets fewer: about those that make up this many, within the two counts.
+#[derive(Clone, Copy)]
+pub(super) struct Effort(f64, u32, u32);
+
+impl Effort {
+    /// The luck is shared, so few trials are enough for a ratio of means.
+    pub const MEANS: Self = Self(30_000.0, 50, 1000);
+    pub const TAILS: Self = Self(600_000.0, 200, 4000);
+}
+
+/// A P95's sampling error is read from how it differs between this many parts of the trials.
+const PARTS: usize = 8;
 const P95_NEIGHBOURS: [f64; 9] = [0.93, 0.935, 0.94, 0.945, 0.95, 0.955, 0.96, 0.965, 0.97];
 
 /// An input that can be multiplied by a factor.
@@ -23,6 +35,8 @@ pub(super) enum Dial {
     Price,
     /// How often spot capacity is taken back.
     Interruptions,
+    /// The time to write a checkpoint, given or not.
+    Save,
     /// A duration or a number of the resolved scenario.
     Key(&'static str),
 }
@@ -33,6 +47,7 @@ impl Dial {
             Self::Step => "step.time",
             Self::Price => "market.usd_per_node_hour",
             Self::Interruptions => "market.capacity.risk",
+            Self::Save => "checkpoint.save",
             Self::Key(key) => key,
         }
     }
@@ -43,6 +58,8 @@ pub(super) struct Outcome {
     pub cost_usd: f64,
     pub hours: f64,
     pub p95_hours: f64,
+    /// The same in each part of the trials. In a changed outcome, over that of the unchanged one.
+    p95_parts: [f64; PARTS],
     /// For each hour in which the job held its nodes.
     pub preemption_rate: f64,
 }
@@ -52,12 +69,23 @@ impl Outcome {
         total_usd(self.cost_usd, self.hours, usd_per_day)
     }
 
+    /// The standard error of a changed P95, as a share of the unchanged one.
+    pub fn p95_error(&self) -> f64 {
+        let parts: Vec<_> = self.p95_parts.iter().filter(|ratio| ratio.is_finite()).collect();
+        if parts.len() < 2 {
+            0.0
+        } else {
+            parts.iter().copied().std_dev() / (parts.len() as f64).sqrt()
+        }
+    }
+
     fn of(run: &RunSummary) -> Self {
         let held = run.wall_clock_h.mean - run.mean_hours[crate::run::Bucket::Waiting];
         Self {
             cost_usd: run.cost_usd.mean,
             hours: run.wall_clock_h.mean,
             p95_hours: run.wall_clock_h.p95.unwrap_or(f64::INFINITY),
+            p95_parts: [1.0; PARTS],
             preemption_rate: run.preemptions.mean / held,
         }
     }
@@ -79,7 +107,12 @@ pub(super) struct WhatIf<'a> {
 
 impl<'a> WhatIf<'a> {
     /// None where the result has no such input, or too many unfinished trials.
-    pub fn new(study: &'a Study, result: &Forecast, dial: Dial) -> Result<Option<Self>> {
+    pub fn new(
+        study: &'a Study,
+        result: &Forecast,
+        dial: Dial,
+        effort: Effort,
+    ) -> Result<Option<Self>> {
         let (Some(run), Some(step), Some(terms)) = (&result.run, &result.step, &result.terms)
         else {
             return Ok(None);
@@ -96,6 +129,7 @@ impl<'a> WhatIf<'a> {
             Dial::Interruptions if run.preemptions.mean == 0.0 => None,
             Dial::Interruptions if draft.get("market.capacity.trace").is_some() => None,
             Dial::Interruptions => given.and_then(Value::as_f64).or(Some(1.0)),
+            Dial::Save => time.map(Time::secs).or(Some(terms.save_s)),
             Dial::Key(_) => time
                 .filter(|&it| it != Time::NEVER)
                 .map(Time::secs)
@@ -109,14 +143,14 @@ impl<'a> WhatIf<'a> {
             }
             _ => {}
         }
-        let affordable = INTERRUPTIONS / (run.preemptions.mean + run.failures.mean);
+        let affordable = effort.0 / (run.preemptions.mean + run.failures.mean);
         let mut what_if = Self {
             study,
             draft,
             dial,
             now,
-            is_time: dial == Dial::Step || time.is_some(),
-            trials: (affordable as u32).clamp(*TRIALS.start(), *TRIALS.end()).min(study.trials),
+            is_time: matches!(dial, Dial::Step | Dial::Save) || time.is_some(),
+            trials: (affordable as u32).clamp(effort.1, effort.2).min(study.trials),
             known: Outcome::of(run),
             control: None,
         };
@@ -131,6 +165,7 @@ impl<'a> WhatIf<'a> {
             cost_usd: self.known.cost_usd * there.cost_usd / here.cost_usd,
             hours: self.known.hours * there.hours / here.hours,
             p95_hours: self.known.p95_hours * there.p95_hours / here.p95_hours,
+            p95_parts: from_fn(|part| there.p95_parts[part] / here.p95_parts[part]),
             preemption_rate: there.preemption_rate,
         }))
     }
@@ -146,17 +181,24 @@ impl<'a> WhatIf<'a> {
         draft.set(self.dial.key(), value, "what if")?;
         let Ok(candidate) = self.study.prepare(&draft) else { return Ok(None) };
         let trials = self.study.simulate(&candidate, self.study.seed, self.trials)?;
-        let hours = Sample::new(trials.iter().map(|it| (it.wall_clock().hours(), it.finished)));
+        let part =
+            |part: usize| &trials[trials.len() * part / PARTS..trials.len() * (part + 1) / PARTS];
         let waiting = trials.iter().map(|it| it.time[crate::run::Bucket::Waiting].hours()).mean();
         let mean_hours = trials.iter().map(|it| it.wall_clock().hours()).mean();
-        // One order statistic of few trials jumps about; the mean of its neighbours does so less.
-        let around = P95_NEIGHBOURS.map(|share| hours.quantile(share));
-        Ok(hours.quantile(0.95).map(|_| Outcome {
+        Ok(p95_hours(&trials).map(|p95| Outcome {
             cost_usd: trials.iter().map(|it| it.cost_usd()).mean(),
             hours: mean_hours,
-            p95_hours: around.iter().flatten().mean(),
+            p95_hours: p95,
+            p95_parts: from_fn(|at| p95_hours(part(at)).unwrap_or(f64::NAN)),
             preemption_rate: trials.iter().map(|it| f64::from(it.preemptions)).mean()
                 / (mean_hours - waiting),
         }))
     }
+}
+
+/// One order statistic of few trials jumps about; the mean of its neighbours does so less.
+fn p95_hours(trials: &[Trial]) -> Option<f64> {
+    let hours = Sample::new(trials.iter().map(|it| (it.wall_clock().hours(), it.finished)));
+    hours.quantile(0.95)?;
+    Some(P95_NEIGHBOURS.iter().filter_map(|&share| hours.quantile(share)).mean())
 }

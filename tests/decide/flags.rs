@@ -88,3 +88,51 @@ fn the_trainers_arguments_state_the_precision() {
     assert!(arguments("--precision fp8 --stack torchtitan").contains("quantize.linear.float8"));
     assert_eq!(arguments("--precision fp8-rowwise"), "null");
 }
+
+#[test]
+fn a_pilot_that_leaves_out_what_the_job_sets_is_refused() {
+    let folder = Folder::new();
+    folder.write("p.csv", "model,gpu,gpus,step_time_s\nllama3-8b,h100,8,50");
+    let step = "step --on 8xh100 --pilot p.csv --model";
+    let message = folder.error(&format!("{step} llama3-8b --global-batch 32"), 1);
+    assert!(message.contains("512 by default and 32 in your job"), "{message}");
+    folder.text(&format!("{step} llama3-8b --global-batch 512"));
+    folder.text(&format!("{step} llama2-13b --global-batch 32"));
+}
+
+#[test]
+fn a_plan_moves_with_its_folder() {
+    let folder = Folder::new();
+    folder.write("a/p.csv", "model,gpu,gpus,step_time_s\nllama3-8b,h100,8,80");
+    let job = "--model llama3-8b --tokens 1B --deadline 3d --on 8xh100 --tier on-demand";
+    folder.text(&format!("plan {job} --pilot a/p.csv --save a/plan.toml"));
+    std::fs::rename(folder.path("a"), folder.path("b")).unwrap();
+    assert_near(number(&folder.result("step b/plan.toml"), "step.time_s"), 80.0, 0.02);
+}
+
+#[test]
+fn a_deadline_that_is_a_date_counts_from_the_start() {
+    let run = "run exact.toml --set goal.start=2027-02-01 --deadline";
+    assert_eq!(exact().result(&format!("{run} 2027-03-01"))["scenario"]["goal"]["deadline"], "28d");
+    assert!(exact().error(&format!("{run} 2027-01-31"), 2).contains("not after the start"));
+    assert_eq!(exact().result("run exact.toml --deadline 2200-01-01")["p_on_time"], 1.0);
+}
+
+#[test]
+fn a_batch_that_divides_badly_is_pointed_out_with_one_that_does_not() {
+    let said = |flags: &str| {
+        Folder::new().result(&format!("step --model llama3-70b --on 504xgb200 {flags}"))["assumptions"].to_string()
+    };
+    assert!(said("").contains("--global-batch 504"), "{}", said(""));
+    assert!(!said("--global-batch 504").contains("divides badly"));
+}
+
+#[test]
+fn a_run_that_has_been_far_slower_than_its_forecast_is_told_so() {
+    let says = |elapsed: &str| {
+        exact()
+            .text(&format!("run exact.toml --steps-done 18000 --elapsed {elapsed}"))
+            .contains("So far a step")
+    };
+    assert!(says("20h") && !says("10.5h"));
+}

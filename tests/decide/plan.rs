@@ -284,7 +284,7 @@ fn a_bill_that_counts_on_refunds_is_also_given_without_them() {
     let answer = Folder::new().json(&format!("plan {job} --deadline 30d --trials 1000"));
     let plan = &answer["results"][0];
     let before = number(plan, "cost_usd.mean") - number(plan, "mean_charges_usd.refund");
-    assert_says(&answer["plan"]["text"], &format!("is ${before:.2} without them"));
+    assert_says(&plan["assumptions"][0], &format!("is ${before:.2} without them"));
 }
 
 #[test]

@@ -33,8 +33,10 @@ fn a_gpus_price_given_for_a_node_is_questioned() {
 fn one_price_for_two_kinds_of_gpu_leads_the_verdict() {
     let verdict =
         |on: &str| exact().json(&format!("compare exact.toml --on {on}"))["verdict"]["text"].take();
-    assert_says(&verdict("8xh100,8xb200"), "8xH100 and 8xB200 both have your price of $10.00");
-    assert!(!verdict("8xh100,8xb200:price=20").to_string().contains("both have"));
+    assert_says(&verdict("8xh100,8xb200"), "8xH100 and 8xB200 both have your one price");
+    assert!(!verdict("8xh100,8xb200:price=20").to_string().contains("one price"));
+    assert_says(&verdict("8xh100,16xh100"), "both have your one step time");
+    assert!(!verdict("8xh100,16xh100:step-time=1s").to_string().contains("both have"));
 }
 
 #[test]
@@ -89,4 +91,51 @@ fn time_on_on_demand_nodes_is_told_apart_from_spot() {
     assert_eq!(share("--policy wait"), 0.0);
     // Two of its twenty hours pass before the first preemption.
     assert_near(share("--set after_preemptions=1"), 0.9, 0.01);
+}
+
+#[test]
+fn a_reservation_in_progress_has_only_the_rest_of_its_term() {
+    // Ten hours of work are left, at $10 an hour.
+    let rest = |elapsed: &str| {
+        let run = "run exact.toml --tier reserved --set term=24h --steps-done 18000";
+        let result = exact().result(&format!("{run} --elapsed {elapsed}"));
+        (number(&result, "cost_usd.mean").round(), number(&result, "p_overrun"))
+    };
+    assert_eq!([rest("10h"), rest("20h")], [(140.0, 0.0), (100.0, 1.0)]);
+}
+
+#[test]
+fn a_plan_to_own_gives_the_outlay_the_best_rental_and_what_it_could_not_weigh() {
+    let job =
+        "--model llama3-8b --tokens 10B --deadline 10d --gpu h100,b200 --min-gpus 8 --max-gpus 8";
+    let answer = Folder::new().json(&format!("plan {job} --tier owned,on-demand --provider aws"));
+    assert_says(&answer["plan"]["text"], "to rent instead, take 8x");
+    assert_says(&answer["results"][0]["assumptions"][0], "cost $300k to buy");
+    assert_says(&answer["results"][0]["assumptions"][1], "Owning b200 was not weighed");
+}
+
+#[test]
+fn quotes_by_the_gpu_bill_one_gpu_as_one() {
+    let folder = Folder::new();
+    folder.write("quotes.csv", "GPU,Price per GPU hour\nH100 SXM,2.19");
+    folder.text("import prices quotes.csv -o quotes.toml");
+    let run = format!("run {JOB} --method lora --on 1xh100 --provider");
+    assert_near(
+        number(&folder.result(&format!("{run} quotes.toml")), "terms.usd_per_hour"),
+        2.19,
+        1e-9,
+    );
+    assert!(folder.error(&format!("{run} quotes.csv"), 1).contains("runcast import prices"));
+}
+
+#[test]
+fn failover_within_one_region_waits_longer_than_across_all() {
+    let waiting = |keys: &str| {
+        let job = "run --model llama3-8b --tokens 10B --trials 500 --on 8xh100 --provider aws --tier spot";
+        number(
+            &Folder::new().result(&format!("{job} --policy failover {keys}")),
+            "mean_hours.waiting",
+        )
+    };
+    assert!(waiting("--set region=us-east-2") > waiting("") + 1.0);
 }

@@ -63,8 +63,7 @@ impl PlanCommand {
             .study
             .with_jobs(&job, |study| outputs.explain(study, study.plan(&job, &options)?))?;
         if let Some((file, path)) = save.zip(self.save) {
-            let is_json = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
-            match plan_file(&answer, is_json)? {
+            match plan_file(&answer, &path)? {
                 Some(text) => file.write(|output| output.write_all(text.as_bytes()))?,
                 None => output::tell(&format!(
                     "warning: no plan meets the goal, so {} was not written",

@@ -67,6 +67,8 @@ struct Found {
     offers: Vec<Offer>,
     /// Who the list's own form shows that it comes from.
     provider: Option<&'static str>,
+    /// Whether every price is for one GPU, with no word of nodes.
+    by_the_gpu: bool,
     /// Each remark, with the things that it is about.
     remarks: BTreeMap<&'static str, BTreeSet<String>>,
 }
@@ -141,6 +143,7 @@ pub fn prices(name: &str, text: &str, hints: &PriceHints) -> Result<Prices> {
             Provider { title: title.into(), ..Provider::default() }
         }
     };
+    provider.sells_single_gpus |= found.by_the_gpu;
     let rate = hints.network_gbps_per_node;
     rate.map(|rate| rate.checked("network_gbps_per_node")).transpose()?;
     let mut offers = std::mem::take(&mut found.offers);

@@ -171,8 +171,13 @@ impl Sheet {
             self.found.remark("Left out, as they have no price", offer.instance);
             return Ok(None);
         }
+        self.found.by_the_gpu =
+            stated.is_none() && (self.found.by_the_gpu || self.found.offers.is_empty());
         if stated.is_none() {
-            self.found.remark("Taken to come in nodes of the usual size", offer.instance.clone());
+            self.found.remark(
+                "Taken to be sold by the GPU, in nodes of the usual size",
+                offer.instance.clone(),
+            );
         }
         Ok(Some(offer))
     }

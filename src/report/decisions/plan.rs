@@ -1,10 +1,12 @@
 //! A plan for the terminal, and as a file that `run` takes.
 
+use std::path::Path;
+
 use crate::error::{Error, Result};
 use crate::market::Tier;
-use crate::report::forecasts::{assumptions, heading, warning_lines};
+use crate::report::forecasts::{assumptions, calendar, heading, warning_lines};
 use crate::report::text::{Column, dollars, figure, paragraph, percent, table_of};
-use crate::scenario::Policy;
+use crate::scenario::{Draft, Policy};
 use crate::study::words::duration;
 use crate::study::{Answer, Forecast, Launch, Plan, PlanOption};
 use crate::units::Count;
@@ -18,6 +20,7 @@ pub fn plan_table(answer: &Answer) -> String {
     if plan.meets_goal {
         sections.push(setup(first, plan) + &warning_lines(chosen));
     }
+    sections.extend(Some(calendar(chosen)).filter(|dates| !dates.is_empty()));
     if first.feasible {
         let effort = format!(
             "Weighed {} options, and ran {} of them for {} trials. The figures above are from new trials.",
@@ -106,12 +109,14 @@ fn frontier(answer: &Answer, plan: &Plan) -> String {
     table_of(&rows, &columns)
 }
 
-/// The chosen plan as a scenario; none where nothing meets the goal. JSON has no comments, so only
+/// The chosen plan as a scenario to save at `path`; none where nothing meets the goal. JSON has no comments, so only
 /// TOML carries the advice and the trainer's settings.
-pub fn plan_file(answer: &Answer, is_json: bool) -> Result<Option<String>> {
+pub fn plan_file(answer: &Answer, path: &Path) -> Result<Option<String>> {
     let Some(plan) = answer.plan.as_ref().filter(|plan| plan.meets_goal) else { return Ok(None) };
-    let tree = answer.results[0].scenario.to_tree();
-    if is_json {
+    let path = std::path::absolute(path).map_err(Error::new)?;
+    let draft = Draft::from_tree(answer.results[0].scenario.to_tree());
+    let tree = draft.into_tree_for(path.parent().unwrap_or(&path));
+    if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
         return Ok(Some(format!("{tree:#}\n")));
     }
     let mut head = textwrap::fill(&plan.text.replace(char::is_control, " "), 98);

@@ -14,8 +14,7 @@ pub fn sensitivity_table(answer: &Answer) -> String {
     let Some((run, p95)) = run.and_then(|run| Some((run, run.wall_clock_h.p95?))) else {
         return crate::report::forecasts_table(answer);
     };
-    let weight = |effect: &Effect| effect.cost_swing.max(effect.time_swing);
-    let most = effects.first().map_or(1.0, weight);
+    let most = effects.first().map_or(1.0, Effect::weight);
     let changes = |ends: [f64; 2], now: f64| {
         let [low, high] = ends.map(|end| (1000.0 * (end / now - 1.0)).round() / 10.0 + 0.0);
         format!("{low:+.1}% to {high:+.1}%")
@@ -25,8 +24,11 @@ pub fn sensitivity_table(answer: &Answer) -> String {
             effect.input.into(),
             effect.range.join(" to "),
             changes(effect.cost_usd, run.cost_usd.mean),
-            changes(effect.p95_hours, p95),
-            bar(weight(effect) / most, 8),
+            match effect.sure_time_swing() == 0.0 && effect.time_swing > 0.0 {
+                true => format!("noise of ±{:.1}%", 200.0 * effect.time_swing_se),
+                false => changes(effect.p95_hours, p95),
+            },
+            bar(effect.weight() / most, 8),
         ]
     };
     let rows: Vec<_> = effects.iter().map(row).collect();
@@ -40,10 +42,10 @@ pub fn sensitivity_table(answer: &Answer) -> String {
         dollars(run.cost_usd.mean),
         duration(p95),
         first(|effect| effect.cost_swing),
-        first(|effect| effect.time_swing),
+        first(Effect::sure_time_swing),
     );
-    let ranges = "A simulated step ranges from its P5 to its P95. The other ranges are assumptions. \
-         A percent or two of the P95 time can be sampling noise.";
+    let ranges =
+        "A simulated step ranges from its P5 to its P95. The other ranges are assumptions.";
     [
         heading(results),
         paragraph("", &summary) + &warning_lines(results),
@@ -69,6 +71,7 @@ pub fn sensitivity_records(answer: &Answer) -> Records {
             "key": effect.key,
             "cost_swing": effect.cost_swing,
             "time_swing": effect.time_swing,
+            "time_swing_se": effect.time_swing_se,
             "low": end(0),
             "high": end(1),
         })

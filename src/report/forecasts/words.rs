@@ -106,7 +106,7 @@ pub fn assumption_lines(results: &[Forecast]) -> Vec<String> {
 fn choices(result: &Forecast) -> impl Iterator<Item = String> {
     let step = result.step.as_ref().filter(|_| result.run.is_some()).and_then(|step| {
         let (low, high) = (figure(step.time_p5_s), figure(step.time_p95_s));
-        Some(format!("{}; the step takes {low} to {high} s (P5 to P95).", step.layout?))
+        Some(format!("Layout {}; the step takes {low} to {high} s (P5 to P95).", step.layout?))
     });
     let (checkpoint, goal) = (&result.scenario.checkpoint, &result.scenario.goal);
     let chosen = checkpoint.save.is_none()

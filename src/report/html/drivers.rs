@@ -54,7 +54,7 @@ pub fn sensitivity(effects: &[Effect], leader: &Choice, clock: Clock) -> Section
         chart(
             "Effect on the time",
             Axis::new(format!("change in {}, 95% sure", clock.unit), Unit::Plain),
-            |effect| effect.time_swing,
+            Effect::sure_time_swing,
             &|effect| effect.p95_hours.map(|changed| clock.read(changed - hours)),
         ),
         chart(

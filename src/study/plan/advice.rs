@@ -2,16 +2,13 @@
 
 use super::goal::{Aim, Goal};
 use super::outcome::Shown;
-use crate::market::Status;
-use crate::run::{Bucket, Charge};
+use crate::market::{Status, Tier};
+use crate::run::Bucket;
 use crate::scenario::Policy;
 use crate::study::Forecast;
 use crate::study::measures::{WELL_BELOW, tokens};
 use crate::study::words::{chance, dollars, duration, percent};
 use crate::units::Count;
-
-/// Refunds above this share of a bill can decide between plans.
-const NOTABLE_REFUND: f64 = 0.02;
 
 pub(super) fn of(goal: &Goal, shown: &[Shown]) -> String {
     let first = &shown[0];
@@ -30,9 +27,8 @@ pub(super) fn of(goal: &Goal, shown: &[Shown]) -> String {
         Some(promise(goal, first)),
         reservation(&first.forecast),
         policy(&first.forecast),
-        refunds(first),
         doubtful_offer(&first.forecast).map(|doubt| format!("It is {doubt}, so check it first.")),
-        first.spot.then(|| without_spot(shown)),
+        (!first.is_plain).then(|| plainer(shown)),
         thriftier(goal, shown),
         small_batch(&first.forecast),
     ];
@@ -89,19 +85,6 @@ fn policy(result: &Forecast) -> Option<String> {
     Some(format!("The job must {action}."))
 }
 
-/// A refund rewards being preempted, so a bill that counts on it is only as sure as the risk.
-fn refunds(option: &Shown) -> Option<String> {
-    let (refunded, bill) =
-        (-option.forecast.run.as_ref()?.mean_charges_usd[Charge::Refund], option.estimate.mean_usd);
-    (refunded > NOTABLE_REFUND * bill).then(|| {
-        format!(
-            "The bill counts on {} of refunds for nodes taken back early, and is {} without them.",
-            dollars(refunded),
-            dollars(bill + refunded)
-        )
-    })
-}
-
 /// Why an offer may not be there at its price.
 fn doubtful_offer(result: &Forecast) -> Option<&'static str> {
     let terms = result.terms.as_ref()?;
@@ -119,10 +102,14 @@ fn alternative(option: &Shown) -> String {
     format!("{name} for {cost}{}", doubt.unwrap_or_default())
 }
 
-fn without_spot(shown: &[Shown]) -> String {
-    let steady = shown.iter().find(|option| option.meets_goal && !option.spot);
-    let steady = steady.map(|option| format!("; without spot, take {}", alternative(option)));
-    format!("This rests on the spot capacity assumed below{}.", steady.unwrap_or_default())
+fn plainer(shown: &[Shown]) -> String {
+    let (rests_on, without) = match shown[0].forecast.scenario.market.tier {
+        Some(Tier::Owned) => ("owning the GPUs and keeping them busy", "to rent instead"),
+        _ => ("the spot capacity assumed below", "without spot"),
+    };
+    let plain = shown.iter().find(|option| option.meets_goal && option.is_plain);
+    let plain = plain.map(|option| format!("; {without}, take {}", alternative(option)));
+    format!("This rests on {rests_on}{}.", plain.unwrap_or_default())
 }
 
 /// The fastest plan may spend most of a budget on a few minutes.

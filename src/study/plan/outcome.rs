@@ -12,6 +12,8 @@ use crate::catalog::short_name;
 use crate::error::{Error, Result};
 use crate::market::Provider;
 use crate::scenario::Policy;
+use crate::scenario::keys::PURCHASE_PRICE;
+use crate::study::words::listed;
 use crate::study::{Answer, Forecast};
 
 /// The trials of a result that is shown beside the plan, and the events that they should hold.
@@ -27,7 +29,8 @@ pub(super) struct Shown {
     pub forecast: Forecast,
     pub estimate: Estimate,
     pub meets_goal: bool,
-    pub spot: bool,
+    /// Whether it needs neither spot capacity nor a purchase.
+    pub is_plain: bool,
 }
 
 impl Search<'_> {
@@ -35,7 +38,7 @@ impl Search<'_> {
         let goal = self.race.goal;
         let plan =
             Plan { confidence: goal.confidence, considered: self.tried.len(), ..Plan::default() };
-        let Some((winner, first)) = self.confirm()? else {
+        let Some((winner, mut first)) = self.confirm()? else {
             let nothing = || {
                 Error::new("no option has a current price and divides the batch")
                     .remedy("allow more sizes and offers, or give your own price with --gpu-price")
@@ -44,6 +47,13 @@ impl Search<'_> {
             let plan = Plan { text: advice::nothing_runs(&refused), ..plan };
             return Ok(Answer { plan: Some(plan), ..Answer::new(vec![refused]) });
         };
+        if !self.unbought.is_empty() {
+            first.forecast.assumptions.caution(format!(
+                "Owning {} was not weighed, as no purchase price is known; set {PURCHASE_PRICE} for one \
+                 of them.",
+                listed(&Vec::from_iter(&self.unbought))
+            ));
+        }
         let show = |(at, estimate): (usize, Estimate)| {
             self.show(
                 &self.race.entries[at],
@@ -117,14 +127,14 @@ impl Search<'_> {
         let words = [label.as_deref().or(Some(&forecast.name))].into_iter().chain(traits);
         forecast.name = words.flatten().collect::<Vec<_>>().join(" ");
         let estimate = self.race.goal.estimate(&forecast.trials);
-        let (meets_goal, spot) = (self.race.goal.is_met(&estimate), self.is_spot(entry));
-        Ok(Shown { forecast, estimate, meets_goal, spot })
+        let (meets_goal, is_plain) = (self.race.goal.is_met(&estimate), self.is_plain(entry));
+        Ok(Shown { forecast, estimate, meets_goal, is_plain })
     }
 
-    /// The frontier, and the best option that does not rest on spot capacity.
+    /// The frontier, and the best option that rests on neither spot capacity nor a purchase.
     fn beside(&self, winner: usize) -> Vec<(usize, Estimate)> {
         let mut ranked = self.race.ranked();
-        let steady = ranked.iter().copied().find(|it| !self.is_spot(&self.race.entries[it.0]));
+        let steady = ranked.iter().copied().find(|it| self.is_plain(&self.race.entries[it.0]));
         let steady = steady.filter(|(_, estimate)| self.race.goal.is_met(estimate));
         let reach = REACH * ranked.first().map_or(1.0, |(_, best)| best.strain.max(1.0));
         ranked.retain(|(_, estimate)| estimate.strain.is_finite() && estimate.strain <= reach);

@@ -1,5 +1,7 @@
 //! The search: a coarse survey of all that is sold, then a closer look around the best.
 
+use std::collections::BTreeSet;
+
 use rayon::prelude::*;
 
 use super::goal::{Aim, Estimate, Goal};
@@ -7,7 +9,7 @@ use super::race::{Entry, HEAT, Race};
 use super::space::{Choice, Line};
 use crate::error::Result;
 use crate::market::{Overrun, Tier};
-use crate::scenario::Policy;
+use crate::scenario::{Policy, keys};
 use crate::study::{Candidate, Forecast, Study};
 use crate::units::Time;
 
@@ -36,6 +38,8 @@ pub(super) struct Search<'a> {
     policies: Vec<Policy>,
     /// Every option that was looked at, with its entry if it can run.
     pub tried: Vec<(Choice, Option<usize>)>,
+    /// Kinds of node that could not be weighed as owned, for want of a purchase price.
+    pub unbought: BTreeSet<String>,
     /// The last option that could not run.
     pub refused: Option<Forecast>,
 }
@@ -49,7 +53,8 @@ impl<'a> Search<'a> {
     ) -> Result<Self> {
         let race = Race { study, goal, entries: Vec::new(), scouts: true, trials: 0 };
         let (policies, tried) = (policies.to_vec(), Vec::new());
-        let mut search = Self { race, lines, policies, tried, refused: None };
+        let mut search =
+            Self { race, lines, policies, tried, unbought: BTreeSet::new(), refused: None };
         search.survey(REACH)?;
         if !search.leader()?.is_some_and(|best| goal.is_met(&best) && best.strain <= 1.0) {
             search.survey(f64::INFINITY)?;
@@ -65,8 +70,19 @@ impl<'a> Search<'a> {
         Ok(search)
     }
 
-    pub fn is_spot(&self, entry: &Entry) -> bool {
+    fn is_spot(&self, entry: &Entry) -> bool {
         self.lines[entry.choice.line].tier == Tier::Spot
+    }
+
+    /// Whether it needs neither spot capacity nor a purchase. The best such option is always shown.
+    pub fn is_plain(&self, entry: &Entry) -> bool {
+        is_plain(self.lines[entry.choice.line].tier)
+    }
+
+    /// Whether `other` asks nothing of the user that `entry` does not.
+    fn is_as_plain(&self, other: &Entry, entry: &Entry) -> bool {
+        self.is_plain(other)
+            || self.lines[other.choice.line].tier == self.lines[entry.choice.line].tier
     }
 
     fn leader(&mut self) -> Result<Option<Estimate>> {
@@ -123,8 +139,7 @@ impl<'a> Search<'a> {
             });
         }
         self.screen(|search, entry| {
-            let spot = search.is_spot(entry);
-            !search.race.is_outdone(entry, |other| spot || !search.is_spot(other))
+            !search.race.is_outdone(entry, |other| search.is_as_plain(other, entry))
         })
     }
 
@@ -142,7 +157,10 @@ impl<'a> Search<'a> {
             let (hours, usd) = (OVERHEAD * other.least_hours, OVERHEAD * other.least_usd);
             let wins = goal.strain(hours, usd) <= 1.0
                 && goal.value(hours, usd) < goal.value(0.0, here.least_usd);
-            !self.is_spot(other) && other.least_hours <= here.least_hours && wins
+            !self.is_spot(other)
+                && self.is_as_plain(other, here)
+                && other.least_hours <= here.least_hours
+                && wins
         };
         here.least_usd < STILL_FALLING * below.least_usd
             || here.least_hours < SATURATED * below.least_hours
@@ -170,9 +188,9 @@ impl<'a> Search<'a> {
 
     /// Tries the neighbours of the best options, and says whether any was new.
     fn refine(&mut self) -> Result<bool> {
-        let spot: Vec<_> = self.lines.iter().map(|line| line.tier == Tier::Spot).collect();
+        let plain: Vec<_> = self.lines.iter().map(|line| is_plain(line.tier)).collect();
         let leader = self.race.settle(|_| true)?;
-        let steady = self.race.settle(|entry| !spot[entry.choice.line])?;
+        let steady = self.race.settle(|entry| plain[entry.choice.line])?;
         let mut choices: Vec<_> = self.seeds().iter().flat_map(|it| self.neighbours(it)).collect();
         for (at, _) in leader.into_iter().chain(steady) {
             choices.extend(self.tunings(&self.race.entries[at]));
@@ -277,6 +295,10 @@ impl<'a> Search<'a> {
             let entry = if candidate.forecast.feasible {
                 self.entry(choice, candidate)
             } else {
+                let Forecast { scenario, reason, .. } = &candidate.forecast;
+                if reason.as_ref().is_some_and(|why| why.contains(keys::PURCHASE_PRICE)) {
+                    self.unbought.extend(scenario.cluster.topology.clone());
+                }
                 self.refused = Some(candidate.forecast);
                 None
             };
@@ -297,7 +319,8 @@ impl<'a> Search<'a> {
         if !(line.is_open(TERM) && is_extended(&candidate)) {
             return Ok(candidate);
         }
-        let hours = self.race.try_out(&candidate, TERM_TRIALS)?.safe_hours;
+        let elapsed = candidate.forecast.scenario.goal.elapsed.unwrap_or_default();
+        let hours = elapsed.hours() + self.race.try_out(&candidate, TERM_TRIALS)?.safe_hours;
         draft.set(
             TERM,
             Time::from_hours(hours.ceil()).min(Time::LONGEST).to_string().into(),
@@ -326,6 +349,10 @@ impl<'a> Search<'a> {
         let least_usd = least_hours * terms.usd_per_hour * slack;
         Some(Entry { choice: choice.clone(), candidate, least_hours, least_usd, estimate: None })
     }
+}
+
+fn is_plain(tier: Tier) -> bool {
+    matches!(tier, Tier::OnDemand | Tier::Reserved)
 }
 
 fn is_extended(candidate: &Candidate) -> bool {

@@ -1,18 +1,17 @@
 //! Which of some results wins, how surely, and how to say so.
 
+mod caveats;
+
 use serde::Serialize;
 
-use super::measures::{tokens, total_usd};
-use super::words::{chance, dollars, duration, listed, percent};
+use self::caveats::{other_policies, shared_inputs, stacks, unequal_work, unfinished};
+use super::measures::total_usd;
+use super::words::{chance, dollars, duration, percent};
 use super::{Forecast, RunSummary};
-use crate::catalog::short_name;
-use crate::run::{Bucket, Trial};
-use crate::scenario::Policy;
+use crate::run::Trial;
 
 /// The share of trials in which a candidate must finish, or meet a goal, to count as doing so.
 pub(super) const RELIABLY: f64 = 0.95;
-/// A run that waits for more than this share of its time may gain from another policy.
-const NOTABLE_WAIT: f64 = 0.1;
 /// Mean times within this share of each other count as equal.
 const SAME_TIME: f64 = 0.01;
 
@@ -52,7 +51,8 @@ impl<'a> Rival<'a> {
         let mut rivals: Vec<_> = results.iter().enumerate().filter_map(rival).collect();
         let shortfall = |rival: &Self| (RELIABLY - rival.run.p_finished).max(0.0);
         rivals.sort_by(|a, b| {
-            shortfall(a).total_cmp(&shortfall(b)).then(mean(a).total_cmp(&mean(b)))
+            let by_cost = a.run.cost_usd.mean.total_cmp(&b.run.cost_usd.mean);
+            shortfall(a).total_cmp(&shortfall(b)).then(mean(a).total_cmp(&mean(b))).then(by_cost)
         });
         rivals
     }
@@ -176,7 +176,7 @@ impl Verdict {
         let total = Contest::new(results, |usd, hours| total_usd(usd, hours, usd_per_day));
         let cheapest =
             cost.ranked.first().filter(|it| results.len() > 1 && it.run.p_finished > 0.0)?;
-        let mut sentences = Vec::from_iter(one_price(&cost.ranked));
+        let mut sentences = Vec::from_iter(shared_inputs(&cost.ranked));
         if cost.ranked.len() == 1 {
             sentences.push(format!("Only {} can run.", cheapest.name()));
         } else {
@@ -221,77 +221,4 @@ fn on_goal(leader: &Rival, reliable: Option<&Rival>) -> Option<String> {
         ),
         None => format!("But {own}, and none meets the goal in {}.", percent(RELIABLY)),
     })
-}
-
-/// Waiting for one zone is the default, and often all that makes spot late.
-fn other_policies(leader: &Rival) -> Option<String> {
-    let (run, waits) = (leader.run, leader.result.scenario.recovery.policy == Some(Policy::Wait));
-    let share = run.mean_hours[Bucket::Waiting] / run.wall_clock_h.mean;
-    (waits && run.p_on_time? < RELIABLY && share > NOTABLE_WAIT).then(|| {
-        format!(
-            "{} waits for its nodes {} of the time; --policy failover or deadline may mend that.",
-            leader.name(),
-            percent(share)
-        )
-    })
-}
-
-/// A given price holds for every candidate, even for those that it cannot have been meant for.
-fn one_price(rivals: &[Rival]) -> Option<String> {
-    let price = |rival: &Rival| rival.result.scenario.market.usd_per_node_hour;
-    let (first, usd) = (&rivals[0], price(&rivals[0])?);
-    let bought = |rival: &Rival| (rival.result.gpu.clone(), rival.result.scenario.market.tier);
-    let other = rivals.iter().find(|it| price(it) == Some(usd) && bought(it) != bought(first))?;
-    Some(format!(
-        "{} and {} both have your price of {} a node-hour; --on COUNTxTOPOLOGY:price=USD gives \
-         each its own. At that one price:",
-        first.name(),
-        other.name(),
-        dollars(usd)
-    ))
-}
-
-fn unfinished(rivals: &[Rival]) -> Option<String> {
-    let shown = |rival: &Rival| format!("{} ({})", rival.name(), chance(rival.run.p_finished));
-    let late: Vec<_> = rivals.iter().filter(|rival| !rival.finishes()).map(shown).collect();
-    (!late.is_empty()).then(|| {
-        format!("Too few trials finish for {}; the others count as losses.", listed(&late))
-    })
-}
-
-/// A comparison of different jobs is easily mistaken for one of different machines.
-fn unequal_work(rivals: &[Rival]) -> Option<String> {
-    let work = |rival: &Rival| {
-        let workload = &rival.result.scenario.workload;
-        let steps = rival.run.steps as f64;
-        let batch = f64::from(workload.global_batch.unwrap_or(1));
-        let step = tokens(rival.result, 1).unwrap_or(batch);
-        (workload.model.clone(), step * steps / workload.token_factor.unwrap_or(1.0), step)
-    };
-    let (model, amount, step) = work(rivals.first()?);
-    let differs = |(other, size, its_step): (_, f64, f64)| {
-        other != model || (size - amount).abs() > 0.01 * amount + step.max(its_step)
-    };
-    rivals.iter().map(work).any(differs).then(|| "The candidates do different work.".into())
-}
-
-fn stacks(rivals: &[Rival]) -> Option<String> {
-    let mut users: Vec<(String, Vec<&str>)> = Vec::new();
-    let mut as_asked = rivals.to_vec();
-    as_asked.sort_by_key(|rival| rival.index);
-    for rival in as_asked.iter().filter(|rival| rival.result.scenario.step.time.is_none()) {
-        let workload = &rival.result.scenario.workload;
-        let stack = format!("{} stack of {}", short_name(workload.stack.as_ref()?), workload.year?);
-        match users.iter_mut().find(|(known, _)| *known == stack) {
-            Some((_, names)) => names.push(rival.name()),
-            None => users.push((stack, vec![rival.name()])),
-        }
-    }
-    let shown = |(stack, names): &(String, Vec<&str>)| match names.len() == rivals.len() {
-        true => format!("the {stack}"),
-        false => format!("the {stack} for {}", listed(names)),
-    };
-    let each: Vec<_> = users.iter().map(shown).collect();
-    let unlike = if each.len() > 1 { ", so the software is part of the difference" } else { "" };
-    (!each.is_empty()).then(|| format!("This assumes {}{unlike}.", each.join("; ")))
 }

@@ -1,0 +1,85 @@
+//! What the trials or the step show that may well decide an answer.
+
+use super::words::{dollars, figure};
+use super::{Candidate, Forecast, Study};
+use crate::run::Charge;
+use crate::step::LayoutRequest;
+
+/// Refunds above this share of a bill can decide between options.
+const NOTABLE_REFUND: f64 = 0.02;
+/// Another batch is suggested where it gives this many times the throughput.
+const NOTABLE_GAIN: f64 = 1.15;
+
+impl Forecast {
+    /// Adds the cautions that follow from its trials.
+    pub(super) fn review_run(&mut self) {
+        for caution in [refunds(self), pace_so_far(self)].into_iter().flatten() {
+            self.assumptions.caution(caution);
+        }
+    }
+}
+
+/// A refund rewards being preempted, so a bill that counts on it is only as sure as the risk.
+fn refunds(result: &Forecast) -> Option<String> {
+    let run = result.run.as_ref()?;
+    let (refunded, bill) = (-run.mean_charges_usd[Charge::Refund], run.cost_usd.mean);
+    (refunded > NOTABLE_REFUND * bill).then(|| {
+        format!(
+            "The bill counts on {} of refunds for nodes taken back early, and is {} without them.",
+            dollars(refunded),
+            dollars(bill + refunded)
+        )
+    })
+}
+
+/// A run in progress is evidence that the forecast of its rest does not use.
+fn pace_so_far(result: &Forecast) -> Option<String> {
+    let (scenario, run) = (&result.scenario, result.run.as_ref()?);
+    let done = scenario.workload.steps_done.filter(|&steps| steps > 0)?;
+    let start = scenario.recovery.startup?.secs();
+    let so_far = (scenario.goal.elapsed?.secs() - start) / done as f64;
+    let [usual, slow] = [run.wall_clock_h.p50?, run.wall_clock_h.p95?]
+        .map(|hours| 3600.0 * hours / run.steps as f64);
+    (so_far > slow.max(NOTABLE_GAIN * usual)).then(|| {
+        format!(
+            "So far a step has taken {} s, waits included, and this forecast has {} s. If the steps \
+             themselves are that slow, give --step-time.",
+            figure(so_far),
+            figure(usual)
+        )
+    })
+}
+
+impl Study {
+    /// A batch that shares no large factor with the GPUs forces a deep or a narrow layout.
+    pub(super) fn review_batch(&self, candidate: &mut Candidate) {
+        let caution = || {
+            let (training, layout) =
+                (candidate.training.as_ref()?, candidate.forecast.step.as_ref()?.layout?);
+            let (gpus, batch) = (training.cluster.gpus(), training.workload.global_batch);
+            let odd = gpus >> gpus.trailing_zeros();
+            if !candidate.is_searched || batch.is_multiple_of(odd) {
+                return None;
+            }
+            let doublings = libm::log2(f64::from(batch) / f64::from(odd)).round().max(0.0);
+            let mut other = training.clone();
+            other.workload.global_batch = odd << doublings as u32;
+            let rate = |training| {
+                let seconds = self.fastest_s(training, &LayoutRequest::default())?;
+                Some(f64::from(training.workload.global_batch) / seconds)
+            };
+            let gain = rate(&other)? / rate(training)?;
+            (gain > NOTABLE_GAIN).then(|| {
+                format!(
+                    "A batch of {batch} divides badly among {gpus} GPUs, which forces the layout {}; \
+                     --global-batch {} trains {gain:.1} times as fast.",
+                    layout,
+                    other.workload.global_batch
+                )
+            })
+        };
+        if let Some(caution) = caution() {
+            candidate.forecast.assumptions.caution(caution);
+        }
+    }
+}
