@@ -238,3 +238,20 @@ fn candidates_share_only_the_error_that_they_have_in_common() {
     assert!(sd_against(larger) < 0.5 * own);
     assert!(sd_against(other) > own && sd_against(other) < 0.97 * own.hypot(sd(other.to_vec())));
 }
+
+#[test]
+fn pilots_that_agree_on_a_large_miss_correct_other_layouts_no_less_than_one_does() {
+    let folder = Folder::new();
+    let corrected = |rows: usize| {
+        let header = "model,gpu,gpus,seq_len,global_batch,tp,pp,cp,micro_batch,step_time_s\n";
+        folder.write(
+            "p.csv",
+            header.to_owned() + &"llama3-8b,h100,8,8192,128,1,1,2,1,20\n".repeat(rows),
+        );
+        number(&folder.result("step --model llama3-8b --on 8xh100 --pilot p.csv"), "step.time_s")
+    };
+    let (plain, one) =
+        (number(&folder.result("step --model llama3-8b --on 8xh100"), "step.time_s"), corrected(1));
+    assert!(one > 1.4 * plain, "{one} against {plain}");
+    [2, 10].into_iter().for_each(|rows| assert_near(corrected(rows), one, 0.03));
+}

@@ -38,7 +38,10 @@ pub fn unread(table: &Table) -> Result<Vec<String>> {
     };
     let others = table.columns.iter().filter(|column| !column.is_empty() && !is_known(column));
     let check = |column: &String| {
-        let is_foreign = |words: &[&str]| column.split('_').any(|word| words.contains(&word));
+        let has = |words: &[&str]| column.split('_').any(|word| words.contains(&word));
+        let mut cells = table.rows().filter_map(|row| row.text(column));
+        let is_prose = cells.any(|cell| !cell.contains(|c: char| c.is_ascii_digit()));
+        let is_foreign = |words| has(words) && !has(&["id", "name", "label"]) && !is_prose;
         let foreign = FOREIGN_WORDS.iter().filter(|(_, words)| is_foreign(words)).map(|it| it.0);
         let is_near = |name: &&str| strsim::normalized_damerau_levenshtein(column, name) >= SLIP;
         let mut meant = SETTINGS.split_whitespace().filter(is_near).chain(foreign);
@@ -102,6 +105,7 @@ mod tests {
         for column in ["batch_size", "max_length", "precison", "Seq Length"] {
             assert!(unread_in(&format!("model,gpu,gpus,{column}")).is_err(), "{column}");
         }
+        assert!(unread_in("model,gpu,gpus,batch_id,context\na,b,1,7,first try").is_ok());
         let both = unread_in("model,gpu,gpus,global_batch,batch_size,owner");
         assert_eq!(both.unwrap(), ["batch_size", "owner"]);
     }

@@ -15,6 +15,7 @@ mod predict;
 mod predictions;
 mod priors;
 mod record;
+mod refit;
 mod runs;
 mod score;
 mod setting;
@@ -29,15 +30,16 @@ pub use validation::{Fold, Judged};
 
 use std::path::PathBuf;
 
-use doubt::{Doubts, Pilot};
+use doubt::Doubts;
 use fit::Fit;
 use measurements::Measurements;
+use pilots::{Pilots, Sources};
 use setting::Setting;
 
-use crate::constants::{Constant, Constants};
+use crate::constants::Constants;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::scenario::Draft;
+use crate::scenario::{Draft, StepSpec};
 use crate::step::{Layout, Training};
 
 /// A GPU fuller than this is within the memory model's error of not fitting.
@@ -49,6 +51,7 @@ pub struct Calibration {
     pub constants: Constants,
     doubts: Doubts,
     notes: Vec<String>,
+    sources: Sources,
 }
 
 /// A fit, and how well it does.
@@ -62,40 +65,30 @@ pub struct Fitted {
 }
 
 impl Calibration {
-    /// The built-in calibration, corrected by the user's pilots. A log among them is a run of one of `jobs`.
+    /// The built-in calibration, corrected by the user's pilots and by those that `jobs` name. A
+    /// log among them is a run of one of the jobs.
     pub fn for_jobs(pilots: &[PathBuf], jobs: &[Draft]) -> Result<Self> {
         let (mut whole, mut notes) = (built_in()?, Vec::new());
-        if !pilots.is_empty() {
-            let fitted = Self::calibrate(pilots, jobs)?;
+        let pilots = Pilots::read(pilots, jobs, &whole.constants)?;
+        let sources = pilots.sources.clone();
+        if sources != Sources::default() {
+            let fitted = refit::to(pilots)?;
             (whole, notes) = (whole.with(fitted.file), fitted.notes);
         }
         let record =
             whole.record.ok_or_else(|| Error::new("the built-in calibration has no record"))?;
-        Ok(Self { doubts: Doubts::new(record, &whole.pilots), constants: whole.constants, notes })
+        Ok(Self {
+            doubts: Doubts::new(record, &whole.pilots),
+            constants: whole.constants,
+            notes,
+            sources,
+        })
     }
 
     /// Fits the built-in constants to these files, on top of any calibrations among them.
     pub fn calibrate(files: &[PathBuf], jobs: &[Draft]) -> Result<Fitted> {
-        let pilots::Pilots { stored, measurements } =
-            pilots::Pilots::read(files, jobs, &built_in()?.constants)?;
-        let start = built_in()?.with(stored.clone()).constants;
-        let observations = measurements.observations();
-        let (factors, _) = Fit::in_turn(&observations, &start, pilot_freedom)?;
-        let refitted = start.clone().times(&factors);
-        let pilot = |run: &runs::RunRow| {
-            let (before, after) =
-                (run.with_constants(&start).simulate()?, run.with_constants(&refitted).simulate()?);
-            let measured = run.measured.step_time_s.unwrap_or_default();
-            let setting = Setting::of(&run.training, &after.layout);
-            Ok(Pilot {
-                miss_before: measured / before.seconds(),
-                miss_after: measured / after.seconds(),
-                setting,
-            })
-        };
-        let pilots = measurements.timed_runs().map(pilot).collect::<Result<_>>()?;
-        let new = CalibrationFile { constants: factors, pilots, ..CalibrationFile::default() };
-        Ok(Fitted { file: stored.with(new), judged: Vec::new(), notes: measurements.notes })
+        let constants = built_in()?.constants;
+        refit::to(Pilots::read(files, jobs, &constants)?)
     }
 
     /// Fits every constant afresh, as the built-in ones were, and judges the fit on left-out runs.
@@ -124,6 +117,20 @@ impl Calibration {
         })
     }
 
+    /// Writes its pilots into a scenario, so that a saved one is corrected alike.
+    pub fn record_in(&self, step: &mut StepSpec) -> Result<()> {
+        let Sources { read, files, runs } = &self.sources;
+        let is_read = |name: &String| read.contains(&pilots::identity(name.as_ref()));
+        if !(step.pilots.iter().all(is_read) && step.measured.iter().all(|run| runs.contains(run)))
+        {
+            return Err(Error::new("pilots correct all scenarios of a study alike")
+                .remedy("give them with --pilot, or in the scenario file")
+                .for_key("step.pilots"));
+        }
+        (step.pilots, step.measured) = (files.clone(), runs.clone());
+        Ok(())
+    }
+
     /// The model's error for one job.
     pub fn doubt(&self, training: &Training, layout: &Layout) -> Doubt {
         let mut doubt = self.doubts.of(&Setting::of(training, layout));
@@ -137,16 +144,4 @@ impl Calibration {
 
 fn built_in() -> Result<CalibrationFile> {
     files::parse_toml("built-in calibration", include_str!("../../calibration/constants.toml"))
-}
-
-/// How far pilots may move a fitted constant, as a share of its prior's spread.
-fn pilot_freedom(scope: &str, constant: Constant) -> f64 {
-    match (
-        observation::COLLECTIVE_CONSTANTS.contains(&constant),
-        scope.starts_with("network") || scope.starts_with("link"),
-    ) {
-        // Fabrics of one kind differ much more from site to site than GPUs and software do.
-        (true, true) => 3.0,
-        _ => 0.35,
-    }
 }

@@ -1,6 +1,8 @@
 //! Whatever users pass as a pilot: tables, logs and earlier calibrations.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
 
 use super::measurements::Measurements;
 use super::runs::{Measured, RunRow};
@@ -10,8 +12,9 @@ use crate::error::{Error, Result, within};
 use crate::files::{self, Document};
 use crate::hardware::Topology;
 use crate::import::{self, Log, NcclHints};
-use crate::scenario::{ClusterSpec, Draft, Scenario};
+use crate::scenario::{ClusterSpec, Draft, Scenario, StepSpec};
 use crate::step::LayoutRequest;
+use crate::units::Time;
 
 const DESCRIBE_THE_RUN: &str = "describe the run once, as in `runcast calibrate LOG --model llama3-8b --on 8xh100 \
     --seq-len 8192 --set workload.global_batch=128 -o pilot.toml`, and pass pilot.toml to --pilot";
@@ -21,47 +24,98 @@ pub struct Pilots {
     /// The earlier calibrations, joined.
     pub stored: CalibrationFile,
     pub measurements: Measurements,
+    pub sources: Sources,
+}
+
+/// Where the pilots came from.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Sources {
+    /// The [`identity`] of each file.
+    pub read: Vec<PathBuf>,
+    /// The files that mean the same beside any job.
+    pub files: Vec<String>,
+    /// The runs of the others, as scenarios.
+    pub runs: Vec<Value>,
+}
+
+/// The same for every name of one file.
+pub fn identity(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
 impl Pilots {
-    /// What a log leaves out is taken from `jobs`, as far as they agree on it.
+    /// These files, and the pilots that `jobs` name. What a log leaves out is taken from the jobs,
+    /// as far as they agree on it.
     pub fn read(paths: &[PathBuf], jobs: &[Draft], constants: &Constants) -> Result<Self> {
+        let jobs: Vec<_> = jobs.iter().map(Draft::scenario).collect::<Result<_>>()?;
         let mut pilots = Self::default();
-        for path in paths {
-            let document =
-                Document { name: path.display().to_string(), text: files::read_text(path)? };
-            pilots.add(&document, jobs, constants).map_err(|error| error.at(&document.name))?;
+        for run in jobs.iter().flat_map(|job| &job.step.measured) {
+            pilots.add_run(run, constants).map_err(|error| error.at("step.measured"))?;
+        }
+        let named = jobs.iter().flat_map(|job| &job.step.pilots).map(Path::new);
+        for path in paths.iter().map(PathBuf::as_path).chain(named) {
+            if !pilots.sources.read.contains(&identity(path)) {
+                pilots.sources.read.push(identity(path));
+                let (name, text) = (path.display().to_string(), files::read_text(path)?);
+                let document = Document { name, text };
+                pilots
+                    .add(&document, &jobs, constants)
+                    .map_err(|error| error.at(&document.name))?;
+            }
         }
         Ok(pilots)
     }
 
-    fn add(&mut self, document: &Document, jobs: &[Draft], constants: &Constants) -> Result<()> {
+    fn add(&mut self, document: &Document, jobs: &[Scenario], constants: &Constants) -> Result<()> {
         let Document { name, text } = document;
         if let Some(file) = CalibrationFile::read(document)? {
             self.stored = std::mem::take(&mut self.stored).with(file);
+        } else if let Some(table) = nccl_table(document, jobs)? {
+            self.measurements.add_table(name, &table, jobs, constants)?;
+        } else if let Some(log) = import::training_log(name, text)? {
+            let file = import::file_name(name);
+            let step =
+                StepSpec { time: Some(Time::from_secs(log.step_time_s)), ..StepSpec::default() };
+            let run = Scenario { name: Some(file.into()), step, ..logged_run(&log, jobs)? };
+            self.add_run(&run.to_tree(), constants)?;
+            self.measurements
+                .notes
+                .extend(log.notes.iter().map(|note| format!("Pilot {file}: {note}")));
+            return Ok(());
+        } else {
+            self.measurements.add_table(name, text, jobs, constants)?;
+        }
+        self.sources
+            .files
+            .push(std::path::absolute(name).map_err(Error::new)?.display().to_string());
+        Ok(())
+    }
+
+    /// A log whose run is there already, under its name, adds nothing.
+    fn add_run(&mut self, tree: &Value, constants: &Constants) -> Result<()> {
+        let is_same = |run: &Value| {
+            run == tree
+                || tree["name"].is_string()
+                    && ["name", "step"].iter().all(|key| run[key] == tree[key])
+        };
+        if self.sources.runs.iter().any(is_same) {
             return Ok(());
         }
-        let jobs: Vec<_> = jobs.iter().map(Draft::scenario).collect::<Result<_>>()?;
-        if let Some(table) = nccl_table(document, &jobs)? {
-            return self.measurements.add_table(name, &table, &jobs, constants);
-        }
-        let Some(log) = import::training_log(name, text)? else {
-            return self.measurements.add_table(name, text, &jobs, constants);
-        };
-        let measured = Measured { step_time_s: Some(log.step_time_s), ..Measured::default() };
-        let run = RunRow::new(name.clone(), logged_run(&log, &jobs)?, measured, constants)?;
-        let (workload, file) = (&run.training.workload, import::file_name(name));
+        let scenario = Draft::from_tree(tree.clone()).scenario()?;
+        let missing = || Error::new("a run has no step.time").remedy("add the measured one");
+        let seconds = scenario.step.time.ok_or_else(missing)?.secs();
+        let name = scenario.name.clone().unwrap_or_else(|| "run".into());
+        let measured = Measured { step_time_s: Some(seconds), ..Measured::default() };
+        let run = RunRow::new(name.clone(), scenario, measured, constants)?;
+        let workload = &run.training.workload;
         self.measurements.notes.push(format!(
-            "Pilot {file} is read as {} s a step on {} with {}, for a batch of {} by {} tokens.",
-            log.step_time_s,
+            "Pilot {name} is read as {seconds} s a step on {} with {}, for a batch of {} by {} tokens.",
             run.training.cluster.label(),
             workload.stack.name,
             workload.global_batch,
             workload.seq_len
         ));
-        self.measurements
-            .notes
-            .extend(log.notes.iter().map(|note| format!("Pilot {file}: {note}")));
+        self.sources.runs.push(tree.clone());
         self.measurements.add_run(run)
     }
 }

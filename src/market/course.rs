@@ -5,6 +5,9 @@ use super::price::PricePath;
 use super::spells::{AHEAD, Spell, Spells};
 use crate::units::Time;
 
+/// How far ahead prices are first looked at.
+const FIRST_LOOK: Time = Time::from_hours(240.0);
+
 /// Questions must come in the order of time.
 pub struct Course<'a> {
     /// The present spell is at `at`, and those that follow come after it.
@@ -140,7 +143,9 @@ impl Capped<'_> {
                 continue;
             }
             if now >= self.affordable.1 {
-                self.affordable = self.prices.within_limit(self.max_price, now, horizon);
+                // Looking no further ahead than the trial has come keeps the cost with its length.
+                let ahead = (now + now.max(FIRST_LOOK)).min(horizon);
+                self.affordable = self.prices.within_limit(self.max_price, now, ahead);
                 ticks += self.prices.ticks_within(self.affordable.1 - now);
             }
             *spell = Spell { nodes: 0, until: self.affordable.1 };

@@ -76,13 +76,27 @@ pub(super) struct Demand<'a> {
 }
 
 impl CapacitySpec {
-    pub(super) fn resolve(&mut self, demand: &Demand, notes: &mut Assumptions) -> Result<Capacity> {
-        let spells = self.mean_up.or(self.mean_down).is_some();
-        let model = *self.model.get_or_insert(match self.trace {
+    /// Whether it is all zones of a built-in profile, which lie in several regions.
+    pub fn spans_regions(&self) -> bool {
+        let is_built_in = self.profile.as_ref().is_none_or(|name| catalog::PROFILES.has(name));
+        self.model() == CapacityModel::Fitted && self.zone.is_none() && is_built_in
+    }
+
+    fn has_spells(&self) -> bool {
+        self.mean_up.or(self.mean_down).is_some()
+    }
+
+    fn model(&self) -> CapacityModel {
+        self.model.unwrap_or(match self.trace {
             Some(_) => CapacityModel::Trace,
-            None if spells => CapacityModel::Poisson,
+            None if self.has_spells() => CapacityModel::Poisson,
             None => CapacityModel::Fitted,
-        });
+        })
+    }
+
+    pub(super) fn resolve(&mut self, demand: &Demand, notes: &mut Assumptions) -> Result<Capacity> {
+        let spells = self.has_spells();
+        let model = *self.model.insert(self.model());
         let (replays, fitted) = (model == CapacityModel::Trace, model == CapacityModel::Fitted);
         let traced = self.trace.is_some() || !self.more_traces.is_empty() || self.start.is_some();
         let scope = *self.scope.get_or_insert(Scope::Cluster);

@@ -27,6 +27,8 @@ const PATH_KEYS: [(&str, Option<&catalog::Shelf>); 9] = [
 ];
 /// Other keys whose value is text, even where it looks like a number.
 const TEXT_KEYS: [&str; 4] = ["name", "market.priced", "market.instance", "market.region"];
+/// Lists, for which a flag may give one item alone.
+const LIST_KEYS: [&str; 2] = ["market.capacity.more_traces", "step.pilots"];
 /// A flag for one key of a group replaces whichever the file has.
 const ALTERNATIVES: [&[&str]; 2] = [
     &["workload.tokens", "workload.steps", "workload.samples"],
@@ -41,6 +43,8 @@ pub struct Draft {
     file: Option<Arc<Document>>,
     /// Each key that was set after the file was read, with the flag that set it.
     flags: Vec<(String, String)>,
+    /// So many of those give way to an alternative key, as the file's do.
+    overridable: usize,
 }
 
 impl Draft {
@@ -81,13 +85,19 @@ impl Draft {
                 .usage());
         }
         if let Some(group) = ALTERNATIVES.iter().find(|group| group.contains(&&*key)) {
-            let from_file = |other: &&str| !self.flags.iter().any(|(set, _)| set == other);
+            let from_file =
+                |other: &&str| !self.flags[self.overridable..].iter().any(|(set, _)| set == other);
             let replaced: Vec<_> = group.iter().copied().filter(from_file).collect();
             replaced.into_iter().for_each(|other| self.remove(other));
         }
         *self.slot(&key) = value;
         self.flags.push((key, flag.into()));
         Ok(())
+    }
+
+    /// Lets what is set from now on replace the flags so far, as they replaced the file.
+    pub(crate) fn allow_overrides(&mut self) {
+        self.overridable = self.flags.len();
     }
 
     /// Sets a key from text as typed, which needs no quotes.
@@ -100,7 +110,8 @@ impl Draft {
             Some(Ok(value)) if !value.is_null() => value,
             _ => text.to_lowercase().parse().map_or_else(|_| text.into(), Value::Bool),
         };
-        self.set(key, value, flag)
+        let is_bare_item = value.is_string() && LIST_KEYS.contains(&key);
+        self.set(key, if is_bare_item { vec![value].into() } else { value }, flag)
     }
 
     /// Sets the cluster from `8xh100`, or from `8xh100+8xh200` for a mixed one.

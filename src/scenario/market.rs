@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::keys::GPU_PRICE;
+use super::keys::{GPU_PRICE, NODE_PRICE};
 use super::offer_notes::describe_own_price;
 use super::price::Listed;
 use super::{Assumptions, CapacitySpec, ClusterSpec, OwnedSpec, PriceSpec};
@@ -145,15 +145,12 @@ impl MarketSpec {
         notes: &mut Assumptions,
     ) -> Result<Result<Rental, String>> {
         let tier = *self.tier.get_or_insert(Tier::OnDemand);
-        let by_the_gpu = self.usd_per_gpu_hour.is_some();
-        self.price_nodes(cluster)?;
         self.validate(tier, notes)?;
         // A topology file states its network as well as a key does.
         let fabric = spec.network.is_none()
             && spec.network_gbps_per_node.is_none()
             && crate::catalog::TOPOLOGIES.has(&cluster.topology().name);
-        let self_priced =
-            self.usd_per_node_hour.is_some() || tier == Tier::Spot && self.price.replays_a_file();
+        let self_priced = self.has_price() || tier == Tier::Spot && self.price.replays_a_file();
         let name = match &self.provider {
             Some(name) => Some(name.clone()),
             None if self_priced => None,
@@ -180,9 +177,10 @@ impl MarketSpec {
         }
         let (nodes, share) = (f64::from(cluster.nodes()), 1.0 - self.discount.unwrap_or(0.0));
         let each = |quotes: &[Quote]| quotes.iter().map(Quote::usd_per_hour).sum::<f64>() / nodes;
-        let usd = match self.usd_per_node_hour {
+        let usd = match self.own_price(cluster)? {
             Some(usd) if tier == Tier::Owned => usd,
-            Some(usd) => describe_own_price(usd, by_the_gpu, cluster, notes).map(|()| usd)?,
+            Some(usd) => describe_own_price(usd, self.usd_per_gpu_hour.is_some(), cluster, notes)
+                .map(|()| usd)?,
             None if tier != Tier::Owned => each(&quotes),
             None => match self.owned.resolve(cluster, notes)? {
                 Ok(usd_per_hour) => usd_per_hour / nodes,
@@ -207,7 +205,7 @@ impl MarketSpec {
         let offer = quotes.first().map(|quote| quote.offer);
         let listed = Listed {
             usd: usd * share,
-            given: self.usd_per_node_hour.is_some(),
+            given: self.has_price(),
             on_demand,
             process: offer
                 .and_then(|offer| offer.spot_prices)
@@ -226,21 +224,21 @@ impl MarketSpec {
         Ok(Ok(Rental { provider, tier, offer, price, on_demand_usd_per_node_hour: on_demand }))
     }
 
-    /// Turns a price for each GPU into the same bill for each node.
-    fn price_nodes(&mut self, cluster: &Cluster) -> Result<()> {
-        let Some(each) = self.usd_per_gpu_hour.take() else { return Ok(()) };
+    /// The user's price for each node that the job uses.
+    fn own_price(&self, cluster: &Cluster) -> Result<Option<f64>> {
         let gpus = f64::from(cluster.gpus()) / f64::from(cluster.nodes());
-        match self.usd_per_node_hour.replace(within(GPU_PRICE, each, USD_PER_HOUR)? * gpus) {
-            Some(_) => Err(Error::new("the price is also given for a node")
+        match (self.usd_per_node_hour, self.usd_per_gpu_hour) {
+            (Some(_), Some(_)) => Err(Error::new("the price is also given for a node")
                 .remedy("keep one of the two")
                 .for_key(GPU_PRICE)),
-            None => Ok(()),
+            (each_node, each_gpu) => Ok(each_node.or(each_gpu.map(|usd| usd * gpus))),
         }
     }
 
     fn validate(&self, tier: Tier, notes: &mut Assumptions) -> Result<()> {
         let amounts = [
-            ("market.usd_per_node_hour", self.usd_per_node_hour, USD_PER_HOUR),
+            (NODE_PRICE, self.usd_per_node_hour, USD_PER_HOUR),
+            (GPU_PRICE, self.usd_per_gpu_hour, USD_PER_HOUR),
             ("market.on_demand_usd_per_node_hour", self.on_demand_usd_per_node_hour, USD_PER_HOUR),
             ("market.discount", self.discount, 0.0..=0.99),
             ("market.storage_usd_per_gb_month", self.storage_usd_per_gb_month, 0.0..=1e3),
@@ -265,8 +263,7 @@ impl MarketSpec {
                 ("the choice of provider and offer", owned && (rents || chooses)),
             ],
         );
-        let priced_twice =
-            owned && self.usd_per_node_hour.is_some() && self.owned != OwnedSpec::default();
+        let priced_twice = owned && self.has_price() && self.owned != OwnedSpec::default();
         notes.unused("with a given price", &[("market.owned", priced_twice)]);
         Ok(())
     }

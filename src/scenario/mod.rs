@@ -76,6 +76,8 @@ pub struct StepSpec {
     pub time: Option<Time>,
     /// Files of measurements that correct the step model, as `--pilot` takes them.
     pub pilots: Vec<String>,
+    /// Runs that do the same, each as a scenario with its `step.time`. A log is recorded so.
+    pub measured: Vec<serde_json::Value>,
 }
 
 impl Scenario {

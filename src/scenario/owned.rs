@@ -17,6 +17,8 @@ const SYSTEM_POWER: f64 = 1.5;
 #[serde(deny_unknown_fields, default)]
 pub struct OwnedSpec {
     /// The purchase price of one GPU, with its share of the host and the network.
+    #[serde(deserialize_with = "crate::units::dollars")]
+    #[schemars(with = "Option<crate::units::NumberOrText>")]
     pub usd_per_gpu: Option<f64>,
     /// What one GPU draws, with its share of the host.
     pub watts_per_gpu: Option<f64>,

@@ -29,6 +29,8 @@ pub struct PriceSpec {
     /// The kind of process.
     pub model: Option<PriceModel>,
     /// Above this price the job stops, as in a preemption, and waits.
+    #[serde(deserialize_with = "crate::units::dollars")]
+    #[schemars(with = "Option<crate::units::NumberOrText>")]
     pub max_usd_per_node_hour: Option<f64>,
     /// The standard deviation of the logarithm of the price over time.
     pub sd: Option<f64>,

@@ -20,6 +20,8 @@ use crate::workload::Split;
 
 /// Integer time rounds each task, so a bound may lie this share above the simulated step.
 const ROUNDING: f64 = 1e-6;
+/// Where nothing fits, so many of the equally near layouts are timed.
+const MOST_TIES: usize = 8;
 
 /// The fastest `count` layouts that fit, fastest first. If none fits, the one that is nearest.
 pub fn search(training: &Training, request: &LayoutRequest, count: usize) -> Result<Vec<Step>> {
@@ -34,7 +36,8 @@ pub fn search(training: &Training, request: &LayoutRequest, count: usize) -> Res
         );
     }
     let (mut simulated, mut fastest) = (FxHashMap::default(), Vec::new());
-    let mut nearest: Option<(Memory, &Layout)> = None;
+    // How full the emptiest of those is that do not fit, and all that are as full.
+    let (mut fullness, mut nearest) = (f64::INFINITY, Vec::new());
     while let Some((at, (known, index))) = queue.pop().filter(|_| fastest.len() < count) {
         let layout = &layouts[index];
         let expansion = expansions.get(training, layout).0;
@@ -47,8 +50,11 @@ pub fn search(training: &Training, request: &LayoutRequest, count: usize) -> Res
                     let bound = layers_s.map_or(at, |it| key(it * least_share(layout)));
                     queue.push(bound, (Known::Layers, index));
                 }
-                memory if nearest.is_none_or(|(best, _)| memory.fullness() < best.fullness()) => {
-                    nearest = Some((memory, layout))
+                memory if memory.fullness() < fullness => {
+                    (fullness, nearest) = (memory.fullness(), vec![layout])
+                }
+                memory if memory.fullness() == fullness && nearest.len() < MOST_TIES => {
+                    nearest.push(layout)
                 }
                 _ => {}
             },
@@ -67,7 +73,8 @@ pub fn search(training: &Training, request: &LayoutRequest, count: usize) -> Res
         }
     }
     if fastest.is_empty() {
-        fastest.extend(nearest.map(|(_, layout)| training.simulate(layout, Folding::EqualRanks)));
+        let steps = nearest.iter().map(|layout| training.simulate(layout, Folding::EqualRanks));
+        fastest.extend(steps.min_by(|a, b| a.seconds().total_cmp(&b.seconds())));
     }
     Ok(fastest)
 }

@@ -14,7 +14,7 @@ const MAX_VALUES: usize = 100_000;
 pub struct Axis {
     pub(super) key: String,
     pub(super) values: Vec<String>,
-    flag: String,
+    pub(super) flag: String,
 }
 
 impl Axis {

@@ -7,7 +7,7 @@ use super::Study;
 use super::answer::Answer;
 use super::forecast::{Forecast, RunnerUp, StepSummary};
 use crate::calibration::Doubt;
-use crate::error::{Error, Result, within};
+use crate::error::{Result, within};
 use crate::hardware::Cluster;
 use crate::run::Run;
 use crate::scenario::{Assumptions, Draft, Policy, Scenario, Setup};
@@ -102,7 +102,8 @@ impl Study {
         let (mut candidate, workload, cluster) = Candidate::begin(scenario)?;
         let Forecast { scenario, assumptions, .. } = &mut candidate.forecast;
         scenario.workload.steps(&workload)?;
-        let roams = scenario.recovery.policy == Some(Policy::Failover);
+        let roams = scenario.recovery.policy == Some(Policy::Failover)
+            && scenario.market.capacity.spans_regions();
         let rental =
             scenario.market.resolve(&mut scenario.cluster, &cluster, roams, assumptions)?;
         // The offer may have brought its own network.
@@ -183,12 +184,7 @@ impl Study {
             candidate.forecast.step = Some(StepSummary::measured(&training, time.secs()));
             return Ok(());
         }
-        if scenario.step.pilots.iter().any(|pilot| !self.pilots.contains(pilot)) {
-            return Err(Error::new("pilots correct all scenarios of a study alike")
-                .remedy("give them with --pilot, or in the scenario file")
-                .for_key("step.pilots"));
-        }
-        scenario.step.pilots.clone_from(&self.pilots);
+        self.calibration.record_in(&mut scenario.step)?;
         let Search { mut steps, reason } = self.steps.search(&training, &request, layouts);
         if let Some(best) = steps.first_mut() {
             if folding == Folding::EveryRank {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::axis::Axis;
-use super::flags::CLUSTER;
+use super::flags::{CLUSTER, full_key, split_cluster};
 use crate::error::{Error, Result, within};
 use crate::scenario::Draft;
 
@@ -99,11 +99,16 @@ impl Comparison {
         for axis in &self.vary {
             let overrides = |earlier: &Axis| {
                 let in_cluster = ["cluster.gpus", "cluster.topology"].contains(&&*earlier.key);
-                earlier.key == axis.key || in_cluster && axis.key == CLUSTER
+                let sets_it = |cluster: &String| {
+                    split_cluster(cluster).1.iter().any(|(key, _)| full_key(key) == axis.key)
+                };
+                earlier.key == axis.key
+                    || earlier.key == CLUSTER && earlier.values.iter().any(sets_it)
+                    || in_cluster && axis.key == CLUSTER
             };
             if axes.iter().any(overrides) {
                 let error = Error::new("is given twice").remedy("put all its values in one list");
-                return Err(error.for_key(&axis.key).at("--vary").usage());
+                return Err(error.for_key(&axis.key).at(&axis.flag).usage());
             }
             axes.push(axis.clone());
         }
@@ -158,6 +163,7 @@ impl Grid {
     pub fn point(&self, index: u64) -> Result<Point> {
         let file = (index / (self.points / self.drafts.len() as u64)) as usize;
         let (mut draft, mut varied) = (self.drafts[file].clone(), Map::new());
+        draft.allow_overrides();
         if self.drafts.len() > 1 {
             let name = draft.file_stem().map_or_else(|| (file + 1).to_string(), str::to_owned);
             varied.insert(FILE.into(), name.into());

@@ -30,6 +30,7 @@ impl Flags {
     pub fn comparison(&self, mut drafts: Vec<Draft>) -> Result<Comparison> {
         drafts.resize_with(drafts.len().max(1), Draft::default);
         let mut comparison = Comparison { drafts, ..Comparison::default() };
+        let mut lists = Vec::new();
         for (name, value) in self.given() {
             let flag = format!("--{}", name.replace('_', "-"));
             let mut set = |key: &str, value: &Value| {
@@ -49,8 +50,9 @@ impl Flags {
                     }
                 }
                 "usd-per-day" => {
-                    let worth = crate::files::from_tree(value);
-                    comparison.usd_per_day = Some(worth.map_err(|error| error.at(&flag).usage())?);
+                    let worth = crate::units::dollars(value);
+                    comparison.usd_per_day =
+                        worth.map_err(|cause| Error::new(cause).at(&flag).usage())?;
                 }
                 "vary" => {
                     for (key, values) in pairs(value, &flag)? {
@@ -64,7 +66,7 @@ impl Flags {
                 known if LISTS.contains(&known) && !Path::new(&text(value)).exists() => {
                     match &items(value)[..] {
                         [one] => set(known, &one.as_str().into())?,
-                        several => comparison.vary.push(Axis::new(known, several, &flag)?),
+                        several => lists.push(Axis::new(known, several, &flag)?),
                     }
                 }
                 known if SHORT_NAMES.iter().any(|(short, _)| *short == known) => set(known, value)?,
@@ -75,6 +77,7 @@ impl Flags {
                 }
             }
         }
+        comparison.vary.splice(..0, lists);
         Ok(comparison)
     }
 

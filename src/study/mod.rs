@@ -38,6 +38,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::calibration::{Calibration, Predictions};
 use crate::error::{Error, Result, within};
+use crate::scenario::Draft;
 
 /// The most trials of one scenario.
 pub const MAX_TRIALS: u32 = 10_000_000;
@@ -52,8 +53,6 @@ pub struct Study {
     /// Shared with whoever shows progress or wants to stop the work.
     pub progress: Arc<Progress>,
     trials_given: bool,
-    /// The files that went into the calibration, as results name them.
-    pilots: Vec<String>,
     calibration: Calibration,
     steps: candidate::StepCache,
 }
@@ -77,27 +76,17 @@ impl Study {
         pilots: &[PathBuf],
         jobs: &Comparison,
     ) -> Result<Self> {
-        let mut given = pilots.to_vec();
-        for draft in jobs.drafts.iter().filter(|draft| draft.get("step.pilots").is_some()) {
-            given.extend(draft.scenario()?.step.pilots.into_iter().map(PathBuf::from));
-        }
-        let (mut pilots, mut names) = (Vec::new(), Vec::new());
-        for path in given {
-            let name = std::path::absolute(&path).as_ref().unwrap_or(&path).display().to_string();
-            if !names.contains(&name) {
-                pilots.push(path);
-                names.push(name);
-            }
-        }
-        let jobs = if pilots.is_empty() { Vec::new() } else { jobs.first_drafts()? };
+        let has_pilots =
+            |draft: &Draft| draft.get("step.pilots").or(draft.get("step.measured")).is_some();
+        let is_corrected = !pilots.is_empty() || jobs.drafts.iter().any(has_pilots);
+        let jobs = if is_corrected { jobs.first_drafts()? } else { Vec::new() };
         Ok(Self {
             trials: within("--trials", trials.unwrap_or(Self::DEFAULT_TRIALS), 1..=MAX_TRIALS)
                 .map_err(Error::usage)?,
             trials_given: trials.is_some(),
             seed,
             progress: Arc::default(),
-            pilots: names,
-            calibration: Calibration::for_jobs(&pilots, &jobs)?,
+            calibration: Calibration::for_jobs(pilots, &jobs)?,
             steps: candidate::StepCache::default(),
         })
     }

@@ -136,3 +136,35 @@ fn a_run_that_has_been_far_slower_than_its_forecast_is_told_so() {
     };
     assert!(says("20h") && !says("10.5h"));
 }
+
+#[test]
+fn a_saved_scenario_keeps_a_log_as_the_run_that_it_was_read_as() {
+    let folder = Folder::new();
+    let line = |step| {
+        format!(
+            " iteration {step}/ 99 | elapsed time per iteration (ms): 20000.0 | global batch size: 128 |\n"
+        )
+    };
+    folder.write("train.log", (1..20).map(line).collect::<String>());
+    let job = "step --model llama3-8b --seq-len 8192 --global-batch 128 --on 8xh100";
+    let first = folder.result(&format!("{job} --pilot train.log"));
+    folder.write("saved.json", first["scenario"].to_string());
+    let seconds =
+        |flags: &str| number(&folder.result(&format!("step saved.json {flags}")), "step.time_s");
+    assert_near(seconds(""), 20.0, 0.02);
+    assert_eq!(seconds("--pilot train.log"), seconds(""));
+    assert!(seconds("--on 8xb200") < 12.0);
+}
+
+#[test]
+fn a_clusters_own_key_replaces_a_flag_and_clashes_with_a_list() {
+    let answer = exact().json("compare exact.toml --gpu-price 2 --on 8xh100,8xb200:price=40");
+    let prices: Vec<_> =
+        results(&answer).iter().map(|it| number(it, "terms.usd_per_hour")).collect();
+    assert_eq!(prices, [16.0, 40.0]);
+    for clash in
+        ["--on 8xb200:precision=nvfp4 --precision bf16,fp8", "--gpu h100,b200 --vary on=8xh100"]
+    {
+        assert!(exact().error(&format!("sweep exact.toml {clash}"), 2).contains("given twice"));
+    }
+}

@@ -71,6 +71,7 @@ fn a_job_that_changes_region_pays_their_mean_price() {
     assert_eq!(spot("--policy wait"), 10.0);
     assert_eq!(spot("--policy failover"), 20.0);
     assert_eq!(spot("--policy failover --set region=b"), 30.0);
+    assert_eq!(spot("--policy failover --set mean_up=3h"), 10.0);
 }
 
 #[test]
@@ -138,4 +139,11 @@ fn failover_within_one_region_waits_longer_than_across_all() {
         )
     };
     assert!(waiting("--set region=us-east-2") > waiting("") + 1.0);
+}
+
+#[test]
+fn a_price_limit_that_is_never_reached_costs_no_trial_its_events() {
+    let job = "run --model llama3-8b --tokens 5B --on 8xh100 --provider aws --tier spot --trials 2";
+    let flags = "--policy failover --repeats 200 --set 'max_usd_per_node_hour=$60'";
+    assert_eq!(Folder::new().result(&format!("{job} {flags}"))["p_finished"], 1.0);
 }

@@ -35,6 +35,10 @@ impl Command {
 #[derive(Args)]
 struct DayValueFlag {
     /// What finishing a day sooner is worth; the ranking includes it, and with 0 goes by cost alone
-    #[arg(long, value_name = "USD", allow_hyphen_values = true)]
+    #[arg(long, value_name = "USD", allow_hyphen_values = true, value_parser = dollars)]
     usd_per_day: Option<f64>,
+}
+
+fn dollars(text: &str) -> Result<f64, serde_json::Error> {
+    crate::units::dollars(serde_json::Value::from(text)).map(Option::unwrap_or_default)
 }
