@@ -65,10 +65,15 @@ pub static ALL: LazyLock<Vec<String>> = LazyLock::new(|| {
     keys
 });
 
+/// The key that a flag sets.
+pub fn of_flag(name: &str) -> Option<&'static str> {
+    SHORT_NAMES.iter().find(|(short, _)| names::same(short, name)).map(|(_, key)| *key)
+}
+
 /// The dotted key that a name stands for: a flag's name, or the last part of only one key.
 pub fn full(name: &str) -> String {
-    if let Some((_, key)) = SHORT_NAMES.iter().find(|(short, _)| names::same(short, name)) {
-        return (*key).into();
+    if let Some(key) = of_flag(name) {
+        return key.into();
     }
     let name = name.trim().to_lowercase().replace('-', "_");
     if name.contains('.') {
@@ -90,9 +95,9 @@ pub(super) fn meant_by(key: &str) -> Vec<&'static str> {
         return Vec::new();
     }
     let last = key.rsplit('.').next().unwrap_or(key);
-    let short = SHORT_NAMES.iter().filter(|(short, _)| names::same(short, last)).map(|it| it.1);
     let foreign = FOREIGN_NAMES.iter().filter(|(_, names)| names.contains(&last)).map(|it| it.0);
-    let mut keys: Vec<_> = short.chain(foreign).chain(ending_in(last)).collect();
+    let mut keys: Vec<_> =
+        of_flag(last).into_iter().chain(foreign).chain(ending_in(last)).collect();
     keys.sort_unstable();
     keys.dedup();
     keys

@@ -11,7 +11,6 @@ mod draft;
 mod failures;
 pub mod keys;
 mod market;
-mod offer_notes;
 mod owned;
 mod price;
 mod recovery;

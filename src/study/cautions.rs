@@ -71,9 +71,8 @@ impl Study {
             let gain = rate(&other)? / rate(training)?;
             (gain > NOTABLE_GAIN).then(|| {
                 format!(
-                    "A batch of {batch} divides badly among {gpus} GPUs, which forces the layout {}; \
+                    "A batch of {batch} divides badly among {gpus} GPUs, which forces the layout {layout}; \
                      --global-batch {} trains {gain:.1} times as fast.",
-                    layout,
                     other.workload.global_batch
                 )
             })

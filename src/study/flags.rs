@@ -69,7 +69,7 @@ impl Flags {
                         several => lists.push(Axis::new(known, several, &flag)?),
                     }
                 }
-                known if SHORT_NAMES.iter().any(|(short, _)| *short == known) => set(known, value)?,
+                known if keys::of_flag(known).is_some() => set(known, value)?,
                 other => {
                     let known: Vec<_> = SHORT_NAMES.iter().map(|(short, _)| *short).collect();
                     let known = [&known[..], &["on", "set", "vary", "usd-per-day"]].concat();
@@ -90,7 +90,8 @@ impl Flags {
     /// Otherwise either the flag or the `--set` would go unheeded.
     fn refuse_twice(&self, key: &str) -> Result<()> {
         let in_cluster = ["cluster.gpus", "cluster.topology", "cluster.mixed"].contains(&key);
-        let sets_it = |name: &&String| full_key(name) == key || in_cluster && *name == "on";
+        let sets_it =
+            |name: &&String| keys::of_flag(name) == Some(key) || in_cluster && *name == "on";
         self.given().map(|(name, _)| name).find(sets_it).map_or(Ok(()), |name| {
             let cause = format!("is also given by --{}", name.replace('_', "-"));
             Err(Error::new(cause).remedy("keep one of the two").for_key(key).at("--set").usage())

@@ -1,21 +1,19 @@
-//! Where each rank's groups sit, and which ranks are so alike that one can stand for the rest.
+//! The ranks that are simulated, and where their groups sit.
+
+mod folding;
+mod wires;
+
+pub use wires::Wire;
 
 use std::ops::Range;
 
 use enum_map::{EnumMap, enum_map};
-use rustc_hash::FxHashMap;
 
 use super::Training;
 use super::layout::Layout;
 use crate::hardware::Conditions;
-use crate::network::{Fabric, Group, Link, Placement, Transfer};
+use crate::network::{Fabric, Group, Placement};
 use crate::workload::Axis;
-
-/// Where stages do not line up with shared links, the replicas at their ends get out of step, and
-/// that spreads inwards from stage to stage. So every rank of a small cluster is simulated, and a
-/// rank of each of up to so many cells. Beyond that, those in the middle are taken to stay in step.
-const SMALL_CLUSTER: u32 = 96;
-const FEW_CELLS: u32 = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Folding {
@@ -53,13 +51,6 @@ pub struct Column {
     pub team: usize,
     /// Columns of a data-parallel group reduce their gradients together.
     pub data_group: usize,
-}
-
-/// A link in the simulation: one that columns may share, by its number, or one of a rank's own.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Wire {
-    Shared(Link, u32),
-    Own(Link, u32),
 }
 
 pub struct Ranks<'a> {
@@ -115,115 +106,6 @@ impl<'a> Ranks<'a> {
         } else {
             layout.cell()
         }
-    }
-
-    /// Whether the GPUs are equal, and cells and stages line up with every unit of the machine.
-    fn is_regular(&self) -> bool {
-        self.training.cluster.is_uniform() && self.period() == 1
-    }
-
-    /// After this many replicas, placements repeat. It is 1 only if all stages are alike too.
-    fn period(&self) -> u32 {
-        let (cell, stage) = (self.layout.cell(), self.layout.stage_ranks());
-        let units =
-            self.training.fabric.unit_sizes().filter(|&unit| unit < self.training.cluster.gpus());
-        let misfits = units.filter(|&unit| !(nests(unit, cell) && nests(unit, stage)));
-        misfits.fold(1, |period, unit| {
-            if nests(period, unit) { period.max(unit) } else { period.saturating_mul(unit) }
-        })
-    }
-
-    /// The first rank, the size and the span of each class of replicas that meet the same hardware.
-    /// None where replicas are out of step on shared links, and few enough to simulate them all.
-    fn distinct_replicas(&self) -> Option<Vec<(u32, u32, Range<u32>)>> {
-        let (layout, cluster, cell) = (&self.layout, &self.training.cluster, self.layout.cell());
-        if self.is_regular() {
-            return Some(vec![(0, layout.stage_ranks(), 0..layout.stage_ranks())]);
-        }
-        let shares_links = self.training.fabric.shared_link_sizes().next().is_some();
-        if shares_links && cluster.gpus() <= SMALL_CLUSTER {
-            return None;
-        }
-        let straddles = |served| layout.pp > 1 && !nests(served, layout.stage_ranks());
-        let one_by_one = self.training.fabric.shared_link_sizes().any(straddles)
-            && layout.dp * layout.pp <= FEW_CELLS;
-        // Between two changes of hardware, one period of replicas shows all that there is.
-        let changes = cluster.changes().map(|rank| rank % layout.stage_ranks() / cell);
-        let mut edges: Vec<_> = (changes.flat_map(|replica| [replica, replica + 1]))
-            .chain(self.link_edges().flat_map(|offset| [offset / cell, offset.div_ceil(cell)]))
-            .chain((0..layout.dp).filter(|_| one_by_one))
-            .chain([0, layout.dp])
-            .collect();
-        edges.sort_unstable();
-        let period = self.period();
-        let (mut classes, mut known) = (Vec::new(), FxHashMap::default());
-        for edge in edges.windows(2) {
-            // Replicas that look alike may still have other neighbours on their links.
-            if shares_links {
-                known.clear();
-            }
-            let span = edge[0] * cell..edge[1] * cell;
-            for replica in edge[0]..edge[1].min(edge[0].saturating_add(period)) {
-                let class = *known.entry(self.signature(replica * cell)).or_insert(classes.len());
-                classes.resize(classes.len().max(class + 1), (replica * cell, 0, span.clone()));
-                classes[class].1 += cell * (edge[1] - replica).div_ceil(period);
-            }
-        }
-        Some(classes)
-    }
-
-    /// The offsets at which a link begins or ends that two stages share.
-    fn link_edges(&self) -> impl Iterator<Item = u32> {
-        let stage_ranks = self.layout.stage_ranks();
-        let around = move |(first, served): (u32, u32)| {
-            [first - first % served, first.next_multiple_of(served)].map(|rank| rank % stage_ranks)
-        };
-        let firsts = (1..=self.layout.pp).map(move |stage| stage * stage_ranks);
-        let sizes = || self.training.fabric.shared_link_sizes();
-        firsts.flat_map(move |first| sizes().map(move |served| (first, served))).flat_map(around)
-    }
-
-    /// The links of one kind that a column loads in a stage, each with the share of it that the
-    /// column's ranks make up. A run of links that it loads alike counts as one.
-    pub fn loads(
-        &self,
-        stage: u32,
-        column: &Column,
-        link: Link,
-    ) -> impl Iterator<Item = (Wire, f64)> {
-        let served = self.training.fabric.served(link);
-        let [first, end] = [column.span.start, column.span.end].map(|at| self.rank(stage, at));
-        let density = f64::from(column.ranks) / f64::from(end - first);
-        let whole_from = first.next_multiple_of(served).min(end);
-        let whole_to = (end - end % served).max(whole_from);
-        let parts = [first..whole_from, whole_from..whole_to, whole_to..end];
-        let shared = parts.into_iter().filter(move |part| served > 1 && !part.is_empty());
-        let shared = shared.map(move |part| {
-            let share = f64::from(served.min(part.end - part.start)) / f64::from(served);
-            (Wire::Shared(link, part.start / served), density * share)
-        });
-        // However idle the rest of such a run is, a rank has only its own link.
-        let own = (Wire::Own(link, self.rank(stage, column.offset)), self.cell_share(link));
-        shared.chain((served == 1 || density < 1.0).then_some(own))
-    }
-
-    /// The least share of a link that the ranks of one cell make up.
-    fn cell_share(&self, link: Link) -> f64 {
-        let (served, cell) = (self.training.fabric.served(link), self.layout.cell());
-        f64::from(if nests(served, cell) { served.min(cell) } else { 1 }) / f64::from(served)
-    }
-
-    /// What the cell at `offset` meets in each stage.
-    fn signature(&self, offset: u32) -> Vec<(Conditions, [Placement; 3])> {
-        let (Layout { tp, cp, pp, .. }, cell) = (self.layout, self.layout.cell());
-        let in_stage = |stage| {
-            let first = self.rank(stage, offset);
-            let onward = self.send_placement(stage, (stage + 1) % pp, offset);
-            let placements =
-                [self.placed(first, cell, 1, tp), self.placed(first, cell, tp, cp), onward];
-            (self.training.cluster.conditions(first..first + cell), placements)
-        };
-        (0..pp).map(in_stage).collect()
     }
 
     pub fn rank(&self, stage: u32, offset: u32) -> u32 {
@@ -290,12 +172,6 @@ impl<'a> Ranks<'a> {
         };
         let fabric = &self.training.fabric;
         fabric.place(pair(first)).worst(fabric.place(pair(first + cell - 1)))
-    }
-
-    /// A transfer's time if it shares its links only with the ranks of its own cell.
-    pub fn least_seconds(&self, transfer: &Transfer) -> f64 {
-        let alone = |(link, busy): (_, &f64)| busy * self.cell_share(link);
-        transfer.latency_s + transfer.busy_s.iter().map(alone).fold(0.0, f64::max)
     }
 
     /// The fabric as traffic sees it that touches the cell at `offset` in `stage`.

@@ -1,10 +1,11 @@
 //! What a user should know about the price that a run is given.
 
-use super::{Assumptions, MarketSpec};
+use super::MarketSpec;
 use crate::error::Result;
 use crate::hardware::{Cluster, Part};
 use crate::market::{Provider, Quote, Status, Tier};
 use crate::names;
+use crate::scenario::Assumptions;
 
 /// A given price is questioned below this share of the lowest listed one.
 const IMPLAUSIBLE_SHARE: f64 = 0.5;

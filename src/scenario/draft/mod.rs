@@ -1,5 +1,7 @@
 //! A scenario being put together from a file and flags. It remembers where each key came from.
 
+mod paths;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,24 +10,12 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 use serde_json::{Map, Value};
 
+use self::paths::PATH_KEYS;
 use super::{Scenario, keys};
-use crate::catalog;
 use crate::error::{Error, Result};
 use crate::files::{self, Document};
 
-/// Keys that may name a file, which is relative to the scenario that names it.
-const PATH_KEYS: [(&str, Option<&catalog::Shelf>); 9] = [
-    ("workload.model", Some(&catalog::MODELS)),
-    ("workload.stack", Some(&catalog::STACKS)),
-    ("cluster.topology", Some(&catalog::TOPOLOGIES)),
-    ("market.provider", Some(&catalog::PROVIDERS)),
-    ("market.capacity.profile", Some(&catalog::PROFILES)),
-    ("market.capacity.trace", None),
-    ("market.capacity.more_traces", None),
-    ("market.price.history", None),
-    ("step.pilots", None),
-];
-/// Other keys whose value is text, even where it looks like a number.
+/// Keys beside paths whose value is text, even where it looks like a number.
 const TEXT_KEYS: [&str; 4] = ["name", "market.priced", "market.instance", "market.region"];
 /// Lists, for which a flag may give one item alone.
 const LIST_KEYS: [&str; 2] = ["market.capacity.more_traces", "step.pilots"];
@@ -210,58 +200,6 @@ impl Draft {
         *self.slot("goal.start") = first.to_string().into();
         *self.slot("goal.deadline") = format!("{days}d").into();
         Ok(())
-    }
-
-    /// The tree for a file in `folder`. What lies in that folder is named from there, so that the
-    /// folder can be moved.
-    pub fn into_tree_for(mut self, folder: &Path) -> Value {
-        self.change_paths(|name, shelf| {
-            let inside = Path::new(name).strip_prefix(folder).ok()?.display().to_string();
-            // A bare name would be taken for the built-in one.
-            Some(if shelf.is_some() && !inside.contains('.') {
-                format!("./{inside}")
-            } else {
-                inside
-            })
-        });
-        self.tree.into()
-    }
-
-    /// Makes paths absolute, so that the resolved scenario can be saved anywhere.
-    fn anchor_paths(&mut self, folder: &Path) {
-        self.change_paths(|name, shelf| {
-            let path = folder.join(name);
-            let is_file = |shelf: &catalog::Shelf| {
-                shelf.names_a_file(name) || !shelf.has(name) && path.exists()
-            };
-            let is_file = shelf.is_none_or(is_file);
-            is_file.then(|| std::path::absolute(&path).unwrap_or(path).display().to_string())
-        });
-    }
-
-    /// Replaces each name that may be a path by what `change` gives for it, if anything.
-    fn change_paths(&mut self, change: impl Fn(&str, Option<&catalog::Shelf>) -> Option<String>) {
-        let apply = |value: &mut Value, shelf| {
-            let name = value.as_str().filter(|name| !name.trim().is_empty());
-            if let Some(changed) = name.and_then(|name| change(name, shelf)) {
-                *value = changed.into();
-            }
-        };
-        for (key, shelf) in PATH_KEYS {
-            if self.get(key).is_some() {
-                match self.slot(key) {
-                    Value::Array(names) => names.iter_mut().for_each(|name| apply(name, shelf)),
-                    name => apply(name, shelf),
-                }
-            }
-        }
-        let mixed = self
-            .tree
-            .get_mut("cluster")
-            .and_then(|cluster| cluster.get_mut("mixed")?.as_array_mut());
-        for topology in mixed.into_iter().flatten().filter_map(|part| part.get_mut("topology")) {
-            apply(topology, Some(&catalog::TOPOLOGIES));
-        }
     }
 
     /// The place of a dotted key, with any missing tables made on the way.
