@@ -69,9 +69,7 @@ pub fn check_defaults(table: &Table, run: &RunRow, jobs: &[Scenario]) -> Result<
     let Training { workload: pilot, cluster, .. } = &run.training;
     let resolve =
         |job: &Scenario| job.workload.clone().resolve(cluster.gpu(), &mut Default::default()).ok();
-    let is_its_model = |job: &Workload| {
-        (job.model.layers, job.model.hidden) == (pilot.model.layers, pilot.model.hidden)
-    };
+    let is_its_model = |job: &Workload| job.model.parameters() == pilot.model.parameters();
     for (column, of) in open {
         let mut values = jobs.iter().filter_map(resolve).filter(is_its_model).map(|job| of(&job));
         if let Some(first) = values.next().filter(|first| *first != of(pilot))

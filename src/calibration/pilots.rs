@@ -49,29 +49,40 @@ impl Pilots {
     pub fn read(paths: &[PathBuf], jobs: &[Draft], constants: &Constants) -> Result<Self> {
         let jobs: Vec<_> = jobs.iter().map(Draft::scenario).collect::<Result<_>>()?;
         let mut pilots = Self::default();
-        for run in jobs.iter().flat_map(|job| &job.step.measured) {
-            pilots.add_run(run, constants).map_err(|error| error.at("step.measured"))?;
+        for (index, run) in jobs.iter().flat_map(|job| job.step.measured.iter().enumerate()) {
+            pilots
+                .add_run(run, constants)
+                .map_err(|error| error.at(format!("step.measured[{index}]")))?;
         }
         let named = jobs.iter().flat_map(|job| &job.step.pilots).map(Path::new);
-        for path in paths.iter().map(PathBuf::as_path).chain(named) {
+        // A table that a scenario names was held to its jobs when that was made.
+        let given = paths.iter().map(|path| (path.as_path(), &jobs[..]));
+        for (path, peers) in named.map(|path| (path, &[][..])).chain(given) {
             if !pilots.sources.read.contains(&identity(path)) {
                 pilots.sources.read.push(identity(path));
                 let (name, text) = (path.display().to_string(), files::read_text(path)?);
                 let document = Document { name, text };
                 pilots
-                    .add(&document, &jobs, constants)
+                    .add(&document, &jobs, peers, constants)
                     .map_err(|error| error.at(&document.name))?;
             }
         }
         Ok(pilots)
     }
 
-    fn add(&mut self, document: &Document, jobs: &[Scenario], constants: &Constants) -> Result<()> {
+    /// A table of runs must not leave out what its `peers` set.
+    fn add(
+        &mut self,
+        document: &Document,
+        jobs: &[Scenario],
+        peers: &[Scenario],
+        constants: &Constants,
+    ) -> Result<()> {
         let Document { name, text } = document;
         if let Some(file) = CalibrationFile::read(document)? {
             self.stored = std::mem::take(&mut self.stored).with(file);
         } else if let Some(table) = nccl_table(document, jobs)? {
-            self.measurements.add_table(name, &table, jobs, constants)?;
+            self.measurements.add_table(name, &table, peers, constants)?;
         } else if let Some(log) = import::training_log(name, text)? {
             let file = import::file_name(name);
             let step =
@@ -83,7 +94,7 @@ impl Pilots {
                 .extend(log.notes.iter().map(|note| format!("Pilot {file}: {note}")));
             return Ok(());
         } else {
-            self.measurements.add_table(name, text, jobs, constants)?;
+            self.measurements.add_table(name, text, peers, constants)?;
         }
         self.sources
             .files

@@ -1,6 +1,6 @@
 //! The table that `step` prints.
 
-use super::forecasts::{assumptions, heading};
+use super::forecasts::{assumptions, heading, warning_lines};
 use super::text::{bar, figure, paragraph, percent, table};
 use crate::study::{Answer, Forecast, StepSummary};
 
@@ -9,16 +9,9 @@ const BAR_WIDTH: usize = 30;
 pub fn step_table(answer: &Answer) -> String {
     let mut sections = vec![heading(&answer.results)];
     for result in &answer.results {
-        sections.extend(
-            result
-                .reason
-                .iter()
-                .map(|reason| paragraph("! ", &format!("{}: {reason}.", result.name))),
-        );
+        sections.push(warning_lines(std::slice::from_ref(result)));
         sections.extend(result.step.iter().flat_map(|step| sections_of(result, step)));
     }
-    let cautions = answer.results.iter().flat_map(|result| &result.assumptions.cautions);
-    sections.push(cautions.map(|caution| paragraph("! ", caution)).collect());
     sections.push(assumptions(&answer.results));
     sections.retain(|section| !section.is_empty());
     sections.join("\n")

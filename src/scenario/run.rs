@@ -243,7 +243,17 @@ impl Scenario {
             rules = Reservation { increment: Time::ZERO, ..rules };
         }
         rules.overrun = *self.market.overrun.get_or_insert(rules.overrun);
-        let elapsed = self.goal.elapsed.unwrap_or_default();
+        // A term that is given began with the run. One that is chosen begins now.
+        let now = self.goal.elapsed.unwrap_or_default();
+        if self.market.term.is_none() && now > Time::ZERO {
+            self.market.term_start.get_or_insert(now);
+        }
+        let elapsed = now
+            - within(
+                "market.term_start",
+                self.market.term_start.unwrap_or_default(),
+                Time::ZERO..=now,
+            )?;
         let usual = Time::from_hours((elapsed.hours() + expected.hours() * TERM_MARGIN).ceil())
             .min(Time::LONGEST);
         let asked = within(
@@ -267,10 +277,10 @@ impl Scenario {
         notes.note(format!("Reserved for {term}, used or not; after that {after}."));
         let on_demand_usd_per_node_hour = rental.on_demand_usd_per_node_hour.unwrap_or(0.0);
         if elapsed > Time::ZERO {
-            notes.caution(
-                "The term began with the run, and the bill is for the rest of it; --spent should \
+            notes.caution(format!(
+                "The term began {elapsed} ago, and the bill is for the rest of it; --spent should \
                  count only the part that has passed, even if all was paid in advance.",
-            );
+            ));
         }
         Ok(Commitment {
             term: (term - elapsed).max(Time::ZERO),

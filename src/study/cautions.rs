@@ -7,6 +7,8 @@ use crate::step::LayoutRequest;
 
 /// Refunds above this share of a bill can decide between options.
 const NOTABLE_REFUND: f64 = 0.02;
+/// A run's pace tells little until it has done this share of what is left.
+const TELLING_SHARE: f64 = 0.05;
 /// Another batch is suggested where it gives this many times the throughput.
 const NOTABLE_GAIN: f64 = 1.15;
 
@@ -35,15 +37,19 @@ fn refunds(result: &Forecast) -> Option<String> {
 /// A run in progress is evidence that the forecast of its rest does not use.
 fn pace_so_far(result: &Forecast) -> Option<String> {
     let (scenario, run) = (&result.scenario, result.run.as_ref()?);
-    let done = scenario.workload.steps_done.filter(|&steps| steps > 0)?;
+    let done = scenario
+        .workload
+        .steps_done
+        .filter(|&steps| steps as f64 >= TELLING_SHARE * run.steps as f64)?;
     let start = scenario.recovery.startup?.secs();
     let so_far = (scenario.goal.elapsed?.secs() - start) / done as f64;
     let [usual, slow] = [run.wall_clock_h.p50?, run.wall_clock_h.p95?]
         .map(|hours| 3600.0 * hours / run.steps as f64);
     (so_far > slow.max(NOTABLE_GAIN * usual)).then(|| {
+        let remedy = " If the steps themselves are that slow, pass their log to --pilot.";
+        let remedy = if scenario.step.time.is_none() { remedy } else { "" };
         format!(
-            "So far a step has taken {} s, waits included, and this forecast has {} s. If the steps \
-             themselves are that slow, give --step-time.",
+            "So far a step has taken {} s, waits included, and this forecast has {} s.{remedy}",
             figure(so_far),
             figure(usual)
         )

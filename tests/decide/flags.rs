@@ -97,7 +97,13 @@ fn a_pilot_that_leaves_out_what_the_job_sets_is_refused() {
     let message = folder.error(&format!("{step} llama3-8b --global-batch 32"), 1);
     assert!(message.contains("512 by default and 32 in your job"), "{message}");
     folder.text(&format!("{step} llama3-8b --global-batch 512"));
-    folder.text(&format!("{step} llama2-13b --global-batch 32"));
+    folder.text(&format!("{step} llama2-7b --global-batch 32"));
+    let both = folder.json(&format!("{step} llama3-8b --precision bf16,fp8"));
+    folder.write("fp8.json", both["results"][1]["scenario"].to_string());
+    assert_eq!(
+        folder.result("step fp8.json")["step"]["time_s"],
+        both["results"][1]["step"]["time_s"]
+    );
 }
 
 #[test]
@@ -111,9 +117,25 @@ fn a_plan_moves_with_its_folder() {
 }
 
 #[test]
+fn a_measured_run_names_its_files_from_the_scenarios_folder() {
+    let folder = Folder::new();
+    folder.write("job/node.toml", "gpu = 'h100-sxm'\ngpus_per_node = 1");
+    let run = "workload.model = 'gpt2-124m', cluster = { topology = 'node.toml', gpus = 1 }";
+    let job =
+        format!("{}\nstep.measured = [{{ {run}, step.time = '2s' }}]", run.replacen(", ", "\n", 1));
+    folder.write("job/job.toml", job);
+    assert_near(number(&folder.result("step job/job.toml"), "step.time_s"), 2.0, 0.02);
+}
+
+#[test]
 fn a_deadline_that_is_a_date_counts_from_the_start() {
     let run = "run exact.toml --set goal.start=2027-02-01 --deadline";
     assert_eq!(exact().result(&format!("{run} 2027-03-01"))["scenario"]["goal"]["deadline"], "28d");
+    assert_eq!(
+        exact().result(&format!("{run} 2027-02-02T06:00"))["scenario"]["goal"]["deadline"],
+        "30h"
+    );
+    assert!(exact().error(&format!("{run} 2027-02-30"), 2).contains("not a date"));
     assert!(exact().error(&format!("{run} 2027-01-31"), 2).contains("not after the start"));
     assert_eq!(exact().result("run exact.toml --deadline 2200-01-01")["p_on_time"], 1.0);
 }

@@ -103,6 +103,16 @@ fn a_reservation_in_progress_has_only_the_rest_of_its_term() {
         (number(&result, "cost_usd.mean").round(), number(&result, "p_overrun"))
     };
     assert_eq!([rest("10h"), rest("20h")], [(140.0, 0.0), (100.0, 1.0)]);
+    // With no term given, the reservation is a new one, and stays so when it is saved.
+    let folder = exact();
+    for command in ["run", "plan --deadline 30d"] {
+        let new = folder.result(&format!(
+            "{command} exact.toml --tier reserved --steps-done 18000 --elapsed 20d"
+        ));
+        folder.write("saved.json", new["scenario"].to_string());
+        assert!(number(&new, "terms.term_h") < 12.0, "{command}");
+        assert_eq!(folder.result("run saved.json")["cost_usd"], new["cost_usd"]);
+    }
 }
 
 #[test]

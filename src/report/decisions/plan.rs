@@ -119,7 +119,9 @@ pub fn plan_file(answer: &Answer, path: &Path) -> Result<Option<String>> {
     if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
         return Ok(Some(format!("{tree:#}\n")));
     }
-    let mut head = textwrap::fill(&plan.text.replace(char::is_control, " "), 98);
+    let advice = [&plan.text].into_iter().chain(&answer.results[0].assumptions.cautions);
+    let advice = advice.map(|text| textwrap::fill(&text.replace(char::is_control, " "), 98));
+    let mut head = advice.collect::<Vec<_>>().join("\n");
     if let Some(launch) = &plan.launch {
         head += &format!("\n\n{}:\n  {}", launch.trainer, launch.arguments.join("\n  "));
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use jiff::civil::Date;
+use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use serde_json::{Map, Value};
 
@@ -135,7 +135,9 @@ impl Draft {
     /// The typed scenario, with no default filled in yet.
     pub fn scenario(&self) -> Result<Scenario> {
         let is_blank = |key: &&str| {
-            self.get(key).and_then(Value::as_str).is_some_and(|name| name.trim().is_empty())
+            let names =
+                self.get(key).map(|it| it.as_array().map_or(std::slice::from_ref(it), |list| list));
+            names.into_iter().flatten().filter_map(Value::as_str).any(|name| name.trim().is_empty())
         };
         if let Some(key) = PATH_KEYS.iter().map(|(key, _)| *key).find(is_blank) {
             return Err(self.locate(
@@ -144,7 +146,7 @@ impl Draft {
         }
         let mut anchored = self.clone();
         anchored.anchor_paths(Path::new(""));
-        anchored.count_days_to_deadline().map_err(|error| self.locate(error))?;
+        anchored.count_hours_to_deadline().map_err(|error| self.locate(error))?;
         files::from_tree(&anchored.tree.into()).map_err(|error| {
             let meant = error.unplaced_key().map(keys::meant_by).unwrap_or_default();
             let shown = |key: &&str| match key.rsplit_once('.') {
@@ -174,31 +176,36 @@ impl Draft {
         }
     }
 
-    /// Turns a deadline that is a date into the time from the day of submission, today by default.
-    fn count_days_to_deadline(&mut self) -> Result<()> {
-        let date = |key| self.get(key)?.as_str()?.trim().parse::<Date>().ok();
-        let Some(last) = date("goal.deadline") else { return Ok(()) };
-        let wrong =
-            |cause: String, remedy| Error::new(cause).remedy(remedy).for_key("goal.deadline");
-        let first = match (date("goal.start"), self.get("goal.start"), self.get("goal.elapsed")) {
-            (Some(start), ..) => start,
-            (None, None, None) => Offset::UTC.to_datetime(Timestamp::now()).date(),
+    /// Turns a deadline that is a date into the whole hours from the start, or else from now.
+    fn count_hours_to_deadline(&mut self) -> Result<()> {
+        let text = |key| Some(self.get(key)?.as_str()?.trim());
+        let Some(given) = text("goal.deadline").filter(|it| it.matches('-').count() > 1) else {
+            return Ok(());
+        };
+        let wrong = |cause: &str, remedy| {
+            Error::new(format!("`{given}` {cause}")).remedy(remedy).for_key("goal.deadline")
+        };
+        let last: DateTime = given
+            .parse()
+            .map_err(|_| wrong("is not a date", "write it like 2027-03-01 or 2027-03-01T18:00"))?;
+        let first = match (text("goal.start").map(str::parse), self.get("goal.elapsed")) {
+            (Some(Ok(start)), _) => start,
+            (None, None) => Offset::UTC.to_datetime(Timestamp::now()),
             _ => {
                 return Err(wrong(
-                    "is a date, but the run's first day is not known".into(),
+                    "is a date, but the run's first day is not known",
                     "set goal.start, as in 2027-02-01",
                 ));
             }
         };
-        let days = first.duration_until(last).as_hours() / 24;
-        if days < 1 {
+        let hours = first.duration_until(last).as_hours();
+        if hours < 1 {
             return Err(wrong(
-                format!("{last} is not after the start on {first}"),
+                &format!("is not after the start on {}", first.date()),
                 "give a later day",
             ));
         }
-        *self.slot("goal.start") = first.to_string().into();
-        *self.slot("goal.deadline") = format!("{days}d").into();
+        *self.slot("goal.deadline") = format!("{hours}h").into();
         Ok(())
     }
 

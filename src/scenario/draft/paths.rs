@@ -20,11 +20,14 @@ pub(super) const PATH_KEYS: [(&str, Option<&catalog::Shelf>); 9] = [
     ("step.pilots", None),
 ];
 
+/// Gives a name's replacement, knowing the shelf on which it may be built in.
+type Change<'a> = dyn Fn(&str, Option<&catalog::Shelf>) -> Option<String> + 'a;
+
 impl Draft {
     /// The tree for a file in `folder`. What lies in that folder is named from there, so that the
     /// folder can be moved.
     pub fn into_tree_for(mut self, folder: &Path) -> Value {
-        self.change_paths(|name, shelf| {
+        self.change_paths(&|name, shelf| {
             let inside = Path::new(name).strip_prefix(folder).ok()?.display().to_string();
             // A bare name would be taken for the built-in one.
             Some(if shelf.is_some() && !inside.contains('.') {
@@ -38,7 +41,7 @@ impl Draft {
 
     /// Makes paths absolute, so that the resolved scenario can be saved anywhere.
     pub(super) fn anchor_paths(&mut self, folder: &Path) {
-        self.change_paths(|name, shelf| {
+        self.change_paths(&|name, shelf| {
             let path = folder.join(name);
             let is_file = |shelf: &catalog::Shelf| {
                 shelf.names_a_file(name) || !shelf.has(name) && path.exists()
@@ -49,7 +52,7 @@ impl Draft {
     }
 
     /// Replaces each name that may be a path by what `change` gives for it, if anything.
-    fn change_paths(&mut self, change: impl Fn(&str, Option<&catalog::Shelf>) -> Option<String>) {
+    fn change_paths(&mut self, change: &Change) {
         let apply = |value: &mut Value, shelf| {
             let name = value.as_str().filter(|name| !name.trim().is_empty());
             if let Some(changed) = name.and_then(|name| change(name, shelf)) {
@@ -63,6 +66,13 @@ impl Draft {
                     name => apply(name, shelf),
                 }
             }
+        }
+        let runs =
+            self.tree.get_mut("step").and_then(|step| step.get_mut("measured")?.as_array_mut());
+        for run in runs.into_iter().flatten().filter(|run| run.is_object()) {
+            let mut draft = Self::from_tree(run.take());
+            draft.change_paths(change);
+            *run = draft.tree.into();
         }
         let mixed = self
             .tree

@@ -53,6 +53,8 @@ pub struct MarketSpec {
     pub notice: Option<Time>,
     /// The length of a reservation; by default a tenth more than the run is expected to take.
     pub term: Option<Time>,
+    /// For a run in progress, how long after its submission the term began.
+    pub term_start: Option<Time>,
     /// What happens after the term; the provider's rule by default.
     pub overrun: Option<Overrun>,
     /// When spot nodes are available.
@@ -195,7 +197,7 @@ impl MarketSpec {
         }
         within("market.max_nodes", self.max_nodes.unwrap_or(1), 1..=u32::MAX)?;
         let (spot, owned) = (tier == Tier::Spot, tier == Tier::Owned);
-        let reserves = self.term.is_some() || self.overrun.is_some();
+        let reserves = self.term.or(self.term_start).is_some() || self.overrun.is_some();
         let chooses = [&self.region, &self.instance, &self.priced].iter().any(|key| key.is_some());
         let rents = self.provider.as_ref().is_some_and(|name| !names::same(name, Provider::CUSTOM));
         notes.unused(

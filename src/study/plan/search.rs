@@ -9,7 +9,7 @@ use super::race::{Entry, HEAT, Race};
 use super::space::{Choice, Line};
 use crate::error::Result;
 use crate::market::{Overrun, Tier};
-use crate::scenario::{Policy, keys};
+use crate::scenario::{Policy, Scenario, keys};
 use crate::study::{Candidate, Forecast, Study};
 use crate::units::Time;
 
@@ -319,8 +319,9 @@ impl<'a> Search<'a> {
         if !(line.is_open(TERM) && is_extended(&candidate)) {
             return Ok(candidate);
         }
-        let elapsed = candidate.forecast.scenario.goal.elapsed.unwrap_or_default();
-        let hours = elapsed.hours() + self.race.try_out(&candidate, TERM_TRIALS)?.safe_hours;
+        let Scenario { goal, market, .. } = &candidate.forecast.scenario;
+        let used = goal.elapsed.unwrap_or_default() - market.term_start.unwrap_or_default();
+        let hours = used.hours() + self.race.try_out(&candidate, TERM_TRIALS)?.safe_hours;
         draft.set(
             TERM,
             Time::from_hours(hours.ceil()).min(Time::LONGEST).to_string().into(),

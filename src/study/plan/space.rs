@@ -238,6 +238,11 @@ impl Node {
         let mut draft = self.draft.clone();
         draft.set("market.provider", provider.name.as_str().into(), "--provider")?;
         draft.set("market.tier", tier.name().into(), "--tier")?;
+        // A term that the search chooses begins now.
+        let is_open = ["market.term", "market.term_start"].iter().all(|it| draft.get(it).is_none());
+        if let Some(now) = draft.get("goal.elapsed").filter(|_| tier == Tier::Reserved && is_open) {
+            draft.set("market.term_start", now.clone(), "--elapsed")?;
+        }
         Ok(Some(Line {
             draft,
             tier,

@@ -4,7 +4,7 @@ use super::{RELIABLY, Rival};
 use crate::catalog::short_name;
 use crate::run::Bucket;
 use crate::scenario::keys::{GPU_PRICE, NODE_PRICE};
-use crate::scenario::{Policy, Scenario};
+use crate::scenario::{Policy, Scenario, WorkloadSpec};
 use crate::study::Forecast;
 use crate::study::comparison::FILE;
 use crate::study::flags::{CLUSTER, full_key, split_cluster};
@@ -57,7 +57,11 @@ pub(super) fn shared_inputs(rivals: &[Rival]) -> impl Iterator<Item = String> {
         "step-time=12s, or use --pilot",
         &["step.time"],
         |it| it.step.time.is_some(),
-        |it| format!("{} {}", it.gpus, it.gpu),
+        |it| {
+            let WorkloadSpec { model, precision, method, seq_len, global_batch, .. } =
+                &it.scenario.workload;
+            format!("{:?}", (it.gpus, &it.gpu, model, precision, method, seq_len, global_batch))
+        },
     );
     price.into_iter().chain(step)
 }
