@@ -5,7 +5,7 @@ use enum_map::EnumMap;
 use super::Training;
 use super::blocks::{Block, Blocks, Stage};
 use super::breakdown::Breakdown;
-use super::expansion::Expansion;
+use super::expansion::{Expansion, Program};
 use super::layer::LayerTimer;
 use super::layout::Layout;
 use super::memo::Memo;
@@ -24,6 +24,18 @@ pub fn least_share(layout: &Layout) -> f64 {
         1 => 1.0 / (1.0 - (1.0 - 1.0 / micro_batches).powi(pp as i32)),
         _ => micro_batches / f64::from(pp),
     }
+}
+
+/// The seconds of kernels that one micro-batch takes through the whole model, on the fastest GPU.
+pub fn kernels_s(expansion: &Expansion) -> f64 {
+    let quickest = |layer: usize| {
+        let on = |part: &Vec<EnumMap<Direction, Program>>| {
+            part[layer].values().map(Program::seconds).sum()
+        };
+        expansion.programs.iter().map(on).fold(f64::INFINITY, f64::min)
+    };
+    let runs = expansion.order.chunk_by(|a, b| a == b);
+    runs.map(|run| quickest(run[0]) * run.len() as f64).sum()
 }
 
 /// The seconds of layers, with their collectives, that one micro-batch takes through the whole

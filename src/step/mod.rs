@@ -19,6 +19,7 @@ mod ranks;
 mod remedy;
 mod schedule;
 mod search;
+mod sieve;
 mod space;
 
 pub use breakdown::{Activity, Breakdown};

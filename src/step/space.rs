@@ -11,7 +11,8 @@ const MAX_VPP: u32 = 12;
 const MAX_MICRO_BATCH_TOKENS: u64 = 1 << 17;
 const MIN_TOKENS_PER_CONTEXT_RANK: u32 = 2048;
 
-/// Every layout that keeps the given keys and that the stack can run. Never empty.
+/// Every layout that keeps the given keys and that the stack can run, smaller micro-batches
+/// before larger ones. Never empty.
 pub fn candidates(training: &Training, request: &LayoutRequest) -> Result<Vec<Layout>> {
     let mut first_flaw = None;
     // Uneven batches waste GPUs, so they are tried only where no batch divides evenly.

@@ -1,0 +1,58 @@
+//! Which of a job's layouts fit in memory, or else come nearest.
+
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Training;
+use super::expansion::Expansion;
+use super::layout::{Layout, LayoutRequest, Recompute};
+use super::memory::Memory;
+use super::space::candidates;
+use crate::workload::Split;
+
+/// So many of the equally near layouts are kept.
+const MOST_TIES: usize = 8;
+
+/// It must be shown the smaller micro-batches of a layout first.
+#[derive(Default)]
+pub struct Sieve {
+    expansions: FxHashMap<(Split, Recompute), Rc<Expansion>>,
+    /// Layouts, without their micro-batch, of which one did not fit.
+    too_large: FxHashSet<Layout>,
+    /// The emptiest of those that did not fit, and how full they are.
+    pub nearest: Vec<Layout>,
+    fullness: f64,
+}
+
+impl Sieve {
+    /// The layout's expansion, if it fits.
+    pub fn pass(&mut self, training: &Training, layout: &Layout) -> Option<Rc<Expansion>> {
+        // A larger micro-batch takes no less, unless it is the only one and so accumulates nothing.
+        let family = Layout { micro_batch: 0, micro_batches: 0, ..*layout };
+        if layout.micro_batches > 1 && self.too_large.contains(&family) {
+            return None;
+        }
+        let known = self.expansions.entry((layout.split(), layout.recompute));
+        let expansion = known.or_insert_with(|| Rc::new(Expansion::new(training, layout)));
+        let memory = Memory::of(training, layout, expansion);
+        if memory.fits() {
+            return Some(expansion.clone());
+        }
+        self.too_large.insert(family);
+        if self.nearest.is_empty() || memory.fullness() < self.fullness {
+            (self.fullness, self.nearest) = (memory.fullness(), Vec::new());
+        }
+        if memory.fullness() == self.fullness && self.nearest.len() < MOST_TIES {
+            self.nearest.push(*layout);
+        }
+        None
+    }
+}
+
+/// Whether any layout fits, without timing one.
+pub fn any_fits(training: &Training, request: &LayoutRequest) -> bool {
+    let mut sieve = Sieve::default();
+    let fits = |layout: &Layout| sieve.pass(training, layout).is_some();
+    candidates(training, request).unwrap_or_default().iter().any(fits)
+}
