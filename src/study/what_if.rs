@@ -5,7 +5,7 @@ use std::array::from_fn;
 use serde_json::Value;
 use statrs::statistics::Statistics;
 
-use super::measures::total_usd;
+use super::measures::{mean_events, total_usd};
 use super::{Forecast, RunSummary, Sample, Study};
 use crate::error::Result;
 use crate::market::Tier;
@@ -14,14 +14,14 @@ use crate::scenario::Draft;
 use crate::units::Time;
 
 /// How many trials each change gets. A run with many interruptions averages its own luck, so it
-/// gets fewer: about those that make up this many, within the two counts.
+/// gets fewer: about those that make up this many events, within the two counts.
 #[derive(Clone, Copy)]
 pub(super) struct Effort(f64, u32, u32);
 
 impl Effort {
     /// The luck is shared, so few trials are enough for a ratio of means.
-    pub const MEANS: Self = Self(30_000.0, 50, 1000);
-    pub const TAILS: Self = Self(600_000.0, 200, 4000);
+    pub const MEANS: Self = Self(100_000.0, 50, 1000);
+    pub const TAILS: Self = Self(2_000_000.0, 64, 4000);
 }
 
 /// A P95's sampling error is read from how it differs between this many parts of the trials.
@@ -143,7 +143,7 @@ impl<'a> WhatIf<'a> {
             }
             _ => {}
         }
-        let affordable = effort.0 / (run.preemptions.mean + run.failures.mean);
+        let affordable = effort.0 / mean_events(&result.trials);
         let mut what_if = Self {
             study,
             draft,

@@ -36,10 +36,14 @@ pub fn plan_table(answer: &Answer) -> String {
 fn setup(result: &Forecast, plan: &Plan) -> String {
     let offer = result.terms.as_ref().map(|terms| {
         let place = terms.region.as_ref().map_or(String::new(), |region| format!(" in {region}"));
-        let instance = terms.instance.as_deref().unwrap_or("node");
+        let mut instance = terms.instance.as_deref().unwrap_or("node");
         let nodes = match (terms.nodes, result.scenario.cluster.gpus) {
             (1, Some(1)) => "1 GPU on one".into(),
             (1, Some(gpus)) => format!("{gpus} GPUs on one"),
+            (nodes, _) if terms.instance.is_none() => {
+                instance = "nodes";
+                nodes.to_string()
+            }
             (nodes, _) => format!("{nodes} x"),
         };
         let leaves_spot =

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::page::{Cell, Section, Table};
 use crate::catalog::short_name;
+use crate::market::Provider;
 use crate::report::forecasts;
 use crate::report::text::plain;
 use crate::study::{Forecast, short_key};
@@ -99,7 +100,10 @@ pub fn setting(key: &str, value: &Value) -> String {
 /// Such as `coreweave spot`.
 pub fn seller(result: &Forecast) -> Option<String> {
     let market = &result.scenario.market;
-    Some(format!("{} {}", short_name(market.provider.as_ref()?), market.tier?))
+    Some(match short_name(market.provider.as_ref()?) {
+        Provider::CUSTOM => market.tier?.to_string(),
+        provider => format!("{provider} {}", market.tier?),
+    })
 }
 
 pub fn section(all: &[Outline]) -> Section {

@@ -49,8 +49,8 @@ impl Search<'_> {
         };
         if !self.unbought.is_empty() {
             first.forecast.assumptions.caution(format!(
-                "Owning {} was not weighed, as no purchase price is known; set {PURCHASE_PRICE} for one \
-                 of them.",
+                "Owning {} was not weighed, as no purchase price is known; set {PURCHASE_PRICE}, \
+                 with one --topology.",
                 listed(&Vec::from_iter(&self.unbought))
             ));
         }
