@@ -12,7 +12,7 @@ def own_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def program() -> str:
     """The `runcast` command that was installed with the package."""
     return str(Path(sysconfig.get_path("scripts"), "runcast"))

@@ -92,6 +92,7 @@ fn folding_follows_replicas_that_shared_links_put_out_of_step() {
     for (cluster, keys) in [
         ("120xa100-pcie", "w.global_batch=120 pp=8 cp=1 micro_batch=4".into()),
         ("120xrtx-4090", "w.global_batch=120 pp=6 cp=2 micro_batch=12".into()),
+        ("1100xrtx-4090", "w.global_batch=1100 pp=10 cp=1 micro_batch=2".into()),
         ("1000xh100", format!("w.global_batch=1000 pp=10 cp=1 micro_batch=2 {spine}")),
     ] {
         let keys = format!("w.seq_len=4096 w.shape.layers=12 tp=1 vpp=1 recompute=full {keys}");

@@ -14,6 +14,10 @@ use crate::step::Layout;
 /// rank of each of up to so many cells. Beyond that, those in the middle are taken to stay in step.
 const SMALL_CLUSTER: u32 = 96;
 const FEW_CELLS: u32 = 1024;
+/// More cells are simulated where it may reach the middle. It spreads by about a link a stage from
+/// each end.
+const MOST_CELLS: u32 = 4096;
+const LINKS_A_STAGE: u32 = 3;
 
 impl Ranks<'_> {
     /// Whether the GPUs are equal, and cells and stages line up with every unit of the machine.
@@ -43,9 +47,13 @@ impl Ranks<'_> {
         if shares_links && cluster.gpus() <= SMALL_CLUSTER {
             return None;
         }
-        let straddles = |served| layout.pp > 1 && !nests(served, layout.stage_ranks());
-        let one_by_one = self.training.fabric.shared_link_sizes().any(straddles)
-            && layout.dp * layout.pp <= FEW_CELLS;
+        let (stage_ranks, cells) = (layout.stage_ranks(), layout.dp * layout.pp);
+        let puts_out_of_step = |served: u32| {
+            let reaches_middle = stage_ranks / served <= LINKS_A_STAGE * layout.pp;
+            let most = if reaches_middle { MOST_CELLS } else { FEW_CELLS };
+            layout.pp > 1 && !nests(served, stage_ranks) && cells <= most
+        };
+        let one_by_one = self.training.fabric.shared_link_sizes().any(puts_out_of_step);
         // Between two changes of hardware, one period of replicas shows all that there is.
         let changes = cluster.changes().map(|rank| rank % layout.stage_ranks() / cell);
         let mut edges: Vec<_> = (changes.flat_map(|replica| [replica, replica + 1]))
