@@ -248,12 +248,15 @@ impl Scenario {
         if self.market.term.is_none() && now > Time::ZERO {
             self.market.term_start.get_or_insert(now);
         }
-        let elapsed = now
-            - within(
-                "market.term_start",
-                self.market.term_start.unwrap_or_default(),
-                Time::ZERO..=now,
-            )?;
+        let start = self.market.term_start.unwrap_or_default();
+        if start > now {
+            return Err(Error::new(format!(
+                "the term began {start} into a run that has taken {now}"
+            ))
+            .remedy("give the time since the run's submission as --elapsed, or drop this key")
+            .for_key("market.term_start"));
+        }
+        let elapsed = now - start;
         let usual = Time::from_hours((elapsed.hours() + expected.hours() * TERM_MARGIN).ceil())
             .min(Time::LONGEST);
         let asked = within(

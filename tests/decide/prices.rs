@@ -103,6 +103,9 @@ fn a_reservation_in_progress_has_only_the_rest_of_its_term() {
         (number(&result, "cost_usd.mean").round(), number(&result, "p_overrun"))
     };
     assert_eq!([rest("10h"), rest("20h")], [(140.0, 0.0), (100.0, 1.0)]);
+    assert_eq!(rest("20h --set term_start=10h"), rest("10h"));
+    let early = exact().error("run exact.toml --tier reserved --set term_start=1h", 2);
+    assert!(early.contains("market.term_start") && early.contains("--elapsed"), "{early}");
     // With no term given, the reservation is a new one, and stays so when it is saved.
     let folder = exact();
     for command in ["run", "plan --deadline 30d"] {

@@ -30,6 +30,27 @@ fn a_stored_scenario_keeps_every_key() {
 }
 
 #[test]
+fn a_stored_run_in_progress_keeps_its_price_term_and_pilots() {
+    let folder = version_1();
+    let mut stored: serde_json::Value =
+        serde_json::from_str(&folder.read("in-progress.json")).unwrap();
+    let result = folder.result("run in-progress.json --trials 50");
+    assert_eq!(result["scenario"]["step"]["measured"], stored["step"]["measured"]);
+    // Nine hours of the week have passed, on 8 GPUs at $2.50.
+    assert_near(number(&result, "cost_usd.p50"), 159.0 * 20.0, 1e-6);
+
+    let mut doubt = number(&result, "step.time_p95_s") / number(&result, "step.time_p5_s");
+    for key in ["measured", "pilots"] {
+        stored["step"].as_object_mut().unwrap().remove(key);
+        folder.write("fewer.json", stored.to_string());
+        let fewer = folder.result("run fewer.json --trials 1");
+        let wider = number(&fewer, "step.time_p95_s") / number(&fewer, "step.time_p5_s");
+        assert!(wider > doubt, "without {key}: {wider} against {doubt}");
+        doubt = wider;
+    }
+}
+
+#[test]
 fn a_stored_calibration_still_corrects_its_run() {
     let layout = "--set layout.tp=1 --set layout.pp=1 --set layout.cp=2 --set layout.micro_batch=1";
     let job =
