@@ -1,4 +1,10 @@
-//! Names that ignore case, and suggestions for those that are unknown.
+//! Values that users write by name, in any case, and suggestions for names that are unknown.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 
 use crate::error::Error;
 
@@ -32,6 +38,19 @@ pub fn unknown<S: AsRef<str>>(kind: &str, given: &str, known: &[S]) -> Error {
         _ => format!("use one of: {}", known.join(", ")),
     };
     Error::new(format!("unknown {kind} `{given}`")).remedy(remedy)
+}
+
+/// Deserializes a type through its `FromStr`, from text or from a bare number.
+pub fn from_text<'de, D, T>(input: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err: fmt::Display>,
+{
+    let text = match Value::deserialize(input)? {
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    text.parse().map_err(de::Error::custom)
 }
 
 /// Declares an enum whose variants users write by name, in any case.
@@ -73,7 +92,7 @@ macro_rules! named_enum {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-                $crate::files::from_text(input)
+                $crate::names::from_text(input)
             }
         }
     };

@@ -16,7 +16,7 @@ pub use output::OutputFile;
 pub use row::Row;
 pub use table::{Start, Table, column_name};
 pub use terminal::{plain_lowercase, short_lines};
-pub use tree::{from_text, from_tree};
+pub use tree::from_tree;
 pub use version::Version;
 
 use std::io::Read;

@@ -1,8 +1,6 @@
 //! Typed values out of trees, with errors in a user's words.
 
-use std::{fmt, str::FromStr};
-
-use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::{Path, Segment};
 
@@ -85,17 +83,4 @@ fn in_plain_words(message: &str) -> String {
     };
     let found = found.trim_start_matches("invalid type: ").trim_start_matches("invalid value: ");
     format!("cannot use {found}\n  help: write {expected}")
-}
-
-/// Deserializes a type through its `FromStr`, from text or from a bare number.
-pub fn from_text<'de, D, T>(input: D) -> Result<T, D::Error>
-where
-    D: Deserializer<'de>,
-    T: FromStr<Err: fmt::Display>,
-{
-    let text = match Value::deserialize(input)? {
-        Value::String(text) => text,
-        other => other.to_string(),
-    };
-    text.parse().map_err(de::Error::custom)
 }

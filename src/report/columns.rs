@@ -149,7 +149,7 @@ fn trial_columns(trials: &[Trial], rows: Range<usize>) -> Vec<(String, Column)> 
 fn percentile_columns(trials: &[Trial], rows: Range<usize>) -> Vec<(String, Column)> {
     let percentiles = || rows.clone().map(|row| row as i64 + 1);
     let ranked = |of: fn(&Trial) -> f64| {
-        let sample = Sample::new(trials.iter().map(|trial| (of(trial), trial.finished)));
+        let sample = Sample::of(trials, of);
         let at = |percentile| sample.quantile(percentile as f64 / 100.0).unwrap_or(f64::NAN);
         Column::Numbers(percentiles().map(at).collect())
     };

@@ -189,10 +189,8 @@ fn histograms(ran: &[(&Forecast, &RunSummary)]) -> String {
     let mut header = vec!["Spread".to_owned()];
     let mut rows: Vec<_> = ran.iter().map(|(result, _)| vec![result.name.clone()]).collect();
     let mut add = |of: fn(&Trial) -> f64, show: fn(f64) -> String| {
-        let sample = |result: &Forecast| {
-            Sample::new(result.trials.iter().map(|trial| (of(trial), trial.finished)))
-        };
-        let samples: Vec<_> = ran.iter().map(|(result, _)| sample(result)).collect();
+        let samples: Vec<_> =
+            ran.iter().map(|(result, _)| Sample::of(&result.trials, of)).collect();
         let low = samples.iter().filter_map(|s| s.quantile(0.01)).fold(f64::INFINITY, f64::min);
         let high = samples
             .iter()

@@ -3,6 +3,8 @@
 use serde::Serialize;
 use statrs::statistics::Statistics;
 
+use crate::run::Trial;
+
 /// A quantity over all trials. A quantile that falls among unfinished trials is unknown.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[expect(missing_docs, reason = "the names say it; `_se` is a standard error from sampling")]
@@ -38,6 +40,11 @@ impl Sample {
         Self { finished, trials }
     }
 
+    /// One quantity of each trial.
+    pub fn of(trials: &[Trial], value: impl Fn(&Trial) -> f64) -> Self {
+        Self::new(trials.iter().map(|trial| (value(trial), trial.finished)))
+    }
+
     /// Interpolated between order statistics, as NumPy and Excel do.
     pub fn quantile(&self, share: f64) -> Option<f64> {
         let position = share.clamp(0.0, 1.0) * (self.trials.checked_sub(1)? as f64);
@@ -62,12 +69,13 @@ impl Sample {
 impl Distribution {
     /// From each trial's value and whether it finished.
     pub fn of(values: impl Iterator<Item = (f64, bool)>) -> Self {
-        let values: Vec<_> = values.collect();
-        Self::of_sample(&values, &Sample::new(values.iter().copied()))
+        Self::with_sample(values).0
     }
 
-    /// The same, where the values have been ranked already.
-    pub(super) fn of_sample(values: &[(f64, bool)], sample: &Sample) -> Self {
+    /// The same, with the ranked values that it came from.
+    pub(super) fn with_sample(values: impl Iterator<Item = (f64, bool)>) -> (Self, Sample) {
+        let values: Vec<_> = values.collect();
+        let sample = Sample::new(values.iter().copied());
         // Sums about the first value keep their digits, and need no division for each trial.
         let (first, count) = (values.first().map_or(f64::NAN, |it| it.0), values.len() as f64);
         let mean = first + values.iter().map(|(value, _)| value - first).sum::<f64>() / count;
@@ -75,7 +83,7 @@ impl Distribution {
         let sd = (squares / (count - 1.0).max(1.0)).sqrt();
         let [p5, p50, p95, p99] = [0.05, 0.5, 0.95, 0.99]
             .map(|share| (sample.quantile(share), sample.quantile_se(share)));
-        Self {
+        let distribution = Self {
             mean,
             sd,
             p5: p5.0,
@@ -88,7 +96,8 @@ impl Distribution {
             p95_se: p95.1,
             p99_se: p99.1,
             mean_is_lower_bound: sample.finished.len() < sample.trials,
-        }
+        };
+        (distribution, sample)
     }
 }
 

@@ -61,7 +61,7 @@ impl FromStr for Shard {
 
 impl<'de> Deserialize<'de> for Shard {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        crate::files::from_text(input)
+        crate::names::from_text(input)
     }
 }
 

@@ -198,7 +198,7 @@ impl<'a> WhatIf<'a> {
 
 /// One order statistic of few trials jumps about; the mean of its neighbours does so less.
 fn p95_hours(trials: &[Trial]) -> Option<f64> {
-    let hours = Sample::new(trials.iter().map(|it| (it.wall_clock().hours(), it.finished)));
+    let hours = Sample::of(trials, |it| it.wall_clock().hours());
     hours.quantile(0.95)?;
     Some(P95_NEIGHBOURS.iter().filter_map(|&share| hours.quantile(share)).mean())
 }

@@ -43,7 +43,7 @@ impl fmt::Display for Count {
 
 impl<'de> serde::Deserialize<'de> for Count {
     fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        crate::files::from_text(input)
+        crate::names::from_text(input)
     }
 }
 

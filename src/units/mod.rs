@@ -98,7 +98,7 @@ impl std::str::FromStr for Gbps {
 
 impl<'de> serde::Deserialize<'de> for Gbps {
     fn deserialize<D: serde::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        crate::files::from_text(input)
+        crate::names::from_text(input)
     }
 }
 

@@ -186,7 +186,7 @@ impl Serialize for Time {
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        crate::files::from_text(input)
+        crate::names::from_text(input)
     }
 }
 
@@ -214,7 +214,7 @@ impl Serialize for TimeOrAuto {
 
 impl<'de> Deserialize<'de> for TimeOrAuto {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        crate::files::from_text(input)
+        crate::names::from_text(input)
     }
 }
 

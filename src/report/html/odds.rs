@@ -99,9 +99,7 @@ struct Quantity<'a> {
 
 impl<'a> Quantity<'a> {
     fn new(options: &'a [Choice], of: impl Fn(&Trial) -> f64, axis: Axis) -> Self {
-        let sample =
-            |option: &Choice| Sample::new(option.trials().iter().map(|t| (of(t), t.finished)));
-        let samples: Vec<_> = options.iter().map(sample).collect();
+        let samples: Vec<_> = options.iter().map(|it| Sample::of(it.trials(), &of)).collect();
         let top = |sample: &Sample| sample.quantile(1.0 - TAIL).or(sample.finished.last().copied());
         let low =
             samples.iter().filter_map(|s| s.quantile(TAIL / 10.0)).fold(f64::INFINITY, f64::min);

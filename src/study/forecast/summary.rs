@@ -7,7 +7,7 @@ use super::calendar::{Calendar, FinishDates, MonthlySpend};
 use super::model::{Model, Spread};
 use crate::run::{Bucket, Charge, Trial};
 use crate::scenario::GoalSpec;
-use crate::study::{Distribution, Sample};
+use crate::study::Distribution;
 
 /// The whole run, over all trials.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -60,14 +60,11 @@ pub struct RunSummary {
 
 impl RunSummary {
     pub(in crate::study) fn of(trials: &[Trial], model: &Model, goal: &GoalSpec) -> Self {
-        let over = |value: fn(&Trial) -> f64| {
-            let values: Vec<_> = trials.iter().map(|it| (value(it), it.finished)).collect();
-            let sample = Sample::new(values.iter().copied());
-            (Distribution::of_sample(&values, &sample), sample)
-        };
+        let values = |of: fn(&Trial) -> f64| trials.iter().map(move |it| (of(it), it.finished));
+        let over = |of| Distribution::of(values(of));
         let ((wall_clock_h, preemptions), ((cost_usd, bills), failures)) = rayon::join(
-            || (over(|it| it.wall_clock().hours()).0, over(|it| it.preemptions.into()).0),
-            || (over(Trial::cost_usd), over(|it| it.failures.into()).0),
+            || (over(|it| it.wall_clock().hours()), over(|it| it.preemptions.into())),
+            || (Distribution::with_sample(values(Trial::cost_usd)), over(|it| it.failures.into())),
         );
         let count = trials.len() as f64;
         let share = |holds: &dyn Fn(&Trial) -> bool| {
